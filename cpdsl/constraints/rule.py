@@ -1,0 +1,99 @@
+"""What every constraint and penalty offers to the compiler and the engine.
+
+Arrays here are *transposed stacks*, indexed `[..., column, row]`: any leading axes (starts, slices)
+are independent matrices, and each column is contiguous. No method writes to its argument.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+Part = Literal["entry", "column", "row", "matrix"]
+
+
+class Rule:
+    """A set that a matrix must lie in, or a penalty on it. Subclasses may make any trait a property."""
+
+    hard: bool = True  # a set; False for a penalty
+    enforced: bool = True  # False where there is no projection, so that it is only checked on the result
+    convex: bool = True
+    splits_by: Part = "matrix"  # the smallest pieces that `prox` can treat one at a time
+    scale_free: bool = False  # unchanged by multiplying each column with its own positive number
+    sign_free: bool = False  # unchanged by negating a column, or turning its phase
+    order_free: bool = True  # unchanged by reordering columns
+    degree: ClassVar[int] = 0  # of a penalty: cost(c * x) = c**degree * cost(x)
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        """The x that minimises `step * cost(x) + |x - values|²`; for a set, its nearest point.
+
+        `step` broadcasts against `values` and is constant within each piece (see `splits_by`).
+        """
+        raise NotImplementedError
+
+    def cost(self, values: np.ndarray) -> np.ndarray:
+        """The penalty of each matrix in the stack, strength included; zero for a set."""
+        return np.zeros(values.shape[:-2])
+
+    def violation(self, values: np.ndarray) -> float:
+        """How far one matrix is from the set, relative to its own size; zero for a penalty."""
+        if not self.hard:
+            return 0.0
+        size = np.abs(values).max(initial=0.0)
+        return float(np.abs(self.prox(values) - values).max(initial=0.0) / (size or 1.0))
+
+    def column(self, index: int) -> Rule:
+        """This rule for a stack that holds only that column. For rules that split by entry or column."""
+        return self
+
+    def without_scale(self) -> tuple[Rule, ...] | None:
+        """Scale-free rules from which `rescaling` always reaches this set; None if there are none.
+
+        `0 <= A <= 1` gives `A >= 0`, `orthonormal` gives `orthogonal`, `norm(A, col) = 1` gives `()`.
+        """
+        return (self,) if self.scale_free else None
+
+    def rescaling(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest positive multiplier of each column that put it in this set."""
+        return np.zeros(values.shape[:-1]), np.full(values.shape[:-1], np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """The matrix, or selection of one, that a statement speaks of."""
+
+    name: str  # as written, for messages
+    rows: int
+    columns: int
+    is_complex: bool = False
+    positions: np.ndarray | None = None  # the rows' axis values
+
+
+@dataclass(frozen=True)
+class Request:
+    """The numbers and words of one statement."""
+
+    along: Part = "matrix"  # `col`, `row` or neither
+    low: float = -np.inf  # of a measure; `= 1` gives both limits
+    high: float = np.inf
+    strength: float | None = None  # of a penalty, or the optional number of a property
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One spelling of the language. `build` raises a CpdslError, without a span, where it makes no sense.
+
+    A property reads `unimodal(B)`, a measure `l0(S, col) <= 2` and a penalty `penalize 0.1 * l1(C)`.
+    """
+
+    name: str
+    form: Literal["property", "measure", "penalty"]
+    build: Callable[[Site, Request], tuple[Rule, ...]]
+    example: str
+    meaning: str  # its line in the language reference
+    takes_along: bool = False
+    takes_strength: bool = False
+    allows_complex: bool = True

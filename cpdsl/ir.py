@@ -1,0 +1,212 @@
+"""A checked model: data terms whose factors are images of unknowns, and rules on those images.
+
+Matrices here are the right way up, `[row, column]`, and positions count from 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+
+from cpdsl.constraints.rule import Rule
+from cpdsl.dataset import Axis, Dataset
+from cpdsl.errors import Diagnostic, Span
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The statement that something came from."""
+
+    text: str
+    span: Span | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A matrix to be found. A PARAFAC2 factor is its slices' matrices, one below the other."""
+
+    name: str
+    shape: tuple[int, int]
+    is_complex: bool = False
+    slices: tuple[int, ...] = ()  # of a PARAFAC2 factor: the rows of each slice
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    name: str  # a declared name, or a spelling such as bspline(12)
+    values: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Chosen rows and columns of a product, such as `W @ Cc @ H`. None chooses all, in order.
+
+    Defined names are already replaced by their definitions, and no unknown occurs twice.
+    """
+
+    parts: tuple[Known | Unknown, ...]
+    rows: np.ndarray | None = None
+    columns: np.ndarray | None = None
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Unknown))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows = self.parts[0].shape[0] if self.rows is None else len(self.rows)
+        return rows, self.parts[-1].shape[1] if self.columns is None else len(self.columns)
+
+    def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Image:
+        def within(outer: np.ndarray | None, inner: np.ndarray | None) -> np.ndarray | None:
+            return outer if inner is None else inner if outer is None else outer[inner]
+
+        return Image(self.parts, within(self.rows, rows), within(self.columns, columns))
+
+    def evaluate(self, unknowns: Mapping[str, np.ndarray]) -> np.ndarray:
+        product = reduce(
+            np.matmul, [p.values if isinstance(p, Known) else unknowns[p.name] for p in self.parts]
+        )
+        product = product if self.rows is None else product[self.rows]
+        return product if self.columns is None else product[:, self.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A name that the result reports: every factor, unknown and defined matrix, and every known in use."""
+
+    name: str
+    image: Image
+    rows: Axis  # of a shared factor: every label of every data set. Of a PARAFAC2 factor: the slices.
+    columns: Axis  # of a dictionary: the atoms, which are also the rows of its coefficients
+    mode: str = ""  # the mode that its rows run along, if any
+    is_vector: bool = False  # explicit weights: one row, reported as a vector
+    slice_axes: tuple[Axis, ...] = ()  # of a PARAFAC2 factor
+    definition: Origin | None = None  # the statement `C = D @ S`
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """In the units of the reported fit. Keys are mode positions."""
+
+    level: float | None = None
+    cell_sd: np.ndarray | None = None  # the data's shape; positive wherever the data is observed
+    mode_sd: Mapping[int, np.ndarray] = field(default_factory=dict)
+    covariance: Mapping[int, np.ndarray] = field(default_factory=dict)  # given or ar1; positive definite
+    estimated: tuple[int, ...] = ()
+    robust: bool = False
+
+    @property
+    def is_stated(self) -> bool:
+        return self.level is not None or self.cell_sd is not None or bool(self.mode_sd or self.covariance)
+
+
+@dataclass(frozen=True)
+class Varying:
+    """`parafac2(B, across=A)`, as mode positions. Such a tensor has three modes."""
+
+    mode: int
+    across: int
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """`X ~ cp(...)`. Row i of `factors[n]` goes with row i of the data's mode n.
+
+    Where rows were matched by label, `factor_rows[n]` gives each data row's place in the named matrix,
+    and `factors[n]` has that selection applied. A PARAFAC2 factor is a bare Unknown with `slices`, or a
+    block-diagonal known basis times an unknown.
+    """
+
+    name: str
+    modes: tuple[str, ...]
+    data: Dataset
+    rank: int
+    factor_names: tuple[str, ...]
+    factors: tuple[Image, ...]
+    factor_rows: tuple[np.ndarray | None, ...]
+    origin: Origin
+    weights_name: str = ""
+    weights: Image | None = None  # 1 × rank
+    noise: Noise = field(default_factory=Noise)
+    varying: Varying | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Restriction:
+    """A set or penalty on an image. One statement may give several, for instance one for each slice."""
+
+    target: Image
+    rule: Rule
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """`left ~ normal(right, sd=...)`, or with no `sd` an equation that defines no name.
+
+    The sides have one shape and their rows are matched. An equation has unknowns on both sides.
+    """
+
+    left: Image
+    right: Image
+    sd: float | None
+    origin: Origin
+
+
+MethodName = Literal[
+    "auto",
+    "als",
+    "projected_als",
+    "projected_gradient",
+    "proximal_gradient",
+    "ao_admm",
+    "unit_gradient",
+    "unit_gradient_optimal",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    starts: int = 10
+    seed: int = 0
+    tolerance: float = 1e-8
+    max_iterations: int = 10_000
+    method: MethodName = "auto"
+    method_options: Mapping[str, float] = field(default_factory=dict)  # ridge; alpha, beta
+    compress: Literal["auto", "off"] | tuple[int, ...] = "auto"
+    init: Mapping[str, np.ndarray] = field(default_factory=dict)  # by Matrix name, in its shape; NaN is unset
+    init_folder: str = ""  # `init="DIR"` as written; the driver turns it into `init`
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """`split_half`, `jackknife` or `calibrate`, with its checked options."""
+
+    name: str
+    options: Mapping[str, Any]
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    unknowns: tuple[Unknown, ...]
+    matrices: Mapping[str, Matrix]
+    terms: tuple[Term, ...]
+    restrictions: tuple[Restriction, ...] = ()
+    ties: tuple[Tie, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    analyses: tuple[Analysis, ...] = ()
+    params: Mapping[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what checking did to the inputs, such as interpolating a known
+    warnings: tuple[Diagnostic, ...] = ()
