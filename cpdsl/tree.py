@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
-from cpdsl.errors import Span
+from cpdsl.errors import Diagnostic, Span
 
 
 @dataclass(frozen=True)
@@ -214,6 +214,9 @@ class ModelFile:
     statements: tuple[Statement, ...]
     name: str = field(compare=False)
     text: str = field(compare=False, repr=False)
+    diagnostics: tuple[Diagnostic, ...] = field(default=(), compare=False)
+    # The names in statements that could not be read, so that later stages add no follow-on errors.
+    unread_names: frozenset[str] = field(default=frozenset(), compare=False)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.statements))
