@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from cpdsl.errors import Diagnostic, Span
 
@@ -22,7 +24,7 @@ class Number(Node):
     value: int | float | complex
 
     def __str__(self) -> str:
-        return repr(self.value)
+        return re.sub(r"e\+?(-?)0*", r"e\1", repr(self.value))
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Text(Node):
     value: str
 
     def __str__(self) -> str:
-        return json.dumps(self.value, ensure_ascii=False)
+        return '"' + self.value.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,28 @@ Statement = (
 
 
 @dataclass(frozen=True)
+class Comment(Node):
+    """From `#` to the end of its line."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def walk(root: Node) -> Iterator[tuple[Node, int]]:
+    """Every node from `root` down, with its depth."""
+    waiting: list[tuple[object, int]] = [(root, 1)]
+    while waiting:
+        part, depth = waiting.pop()
+        if isinstance(part, Node):
+            yield part, depth
+            waiting.append((tuple(vars(part).values()), depth + 1))
+        elif isinstance(part, tuple):
+            waiting.extend((inner, depth) for inner in reversed(part))
+
+
+@dataclass(frozen=True)
 class ModelFile:
     statements: tuple[Statement, ...]
     name: str = field(compare=False)
@@ -217,6 +241,8 @@ class ModelFile:
     diagnostics: tuple[Diagnostic, ...] = field(default=(), compare=False)
     # The names in statements that could not be read, so that later stages add no follow-on errors.
     unread_names: frozenset[str] = field(default=frozenset(), compare=False)
+    syntax: Literal["cpd", "yaml"] = field(default="cpd", compare=False)
+    comments: tuple[Comment, ...] = field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.statements))
