@@ -1,0 +1,130 @@
+"""What kind of measurement a tensor is, and the tables that its field reports."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpdsl import ir
+from cpdsl.dataset import Axis
+from cpdsl.result import FittedTensor, Result, Roles, Table
+
+_SPELLINGS = {
+    "sample": "samples?|runs?|mixtures?|injections?|batch(es)?",
+    "emission": "em|emis|emission",
+    "excitation": "ex|exc|excitation",
+    "time": "times?|rt|retention|elution|scans?",
+    "spectrum": "mz|m_z|mass(es)?|ions?|wavelengths?|spectrum|spectra|channels?",
+}
+
+
+def roles(term: ir.Term) -> Roles:
+    """Told from the modes' names, as `emission` or `em_nm`."""
+    found: dict[str, int] = {}
+    for position, name in enumerate(term.modes):
+        for role, spelling in _SPELLINGS.items():
+            if re.fullmatch(f"({spelling})([_0-9].*)?", name.lower()):
+                found.setdefault(role, position)
+    if term.varying:
+        mode, across = term.varying.mode, term.varying.across
+        elutes = found.get("time") == mode or found.get("spectrum") == 3 - mode - across
+        return Roles(across, time=mode, spectrum=3 - mode - across) if elutes else Roles(across)
+    unnamed = [position for position in range(len(term.modes)) if position not in found.values()]
+    sample = found.get("sample", unnamed[0] if unnamed else 0)
+    found = {role: position for role, position in found.items() if position != sample}
+    if "emission" in found and "excitation" in found:
+        return Roles(sample, found["emission"], found["excitation"])
+    if "time" in found and "spectrum" in found and len(term.modes) == 3:
+        return Roles(sample, time=found["time"], spectrum=found["spectrum"])
+    return Roles(sample)
+
+
+def _peak_rows(factor: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(np.abs(factor)).argmax(axis=-2)
+
+
+def fmax(factors: Sequence[np.ndarray], sample_mode: int = 0) -> np.ndarray:
+    """Each component's signal at its peak, in each sample: the score times the other modes' maxima."""
+    signal = factors[sample_mode]
+    for mode, factor in enumerate(factors):
+        if mode != sample_mode:
+            signal = signal * factor[_peak_rows(factor), np.arange(factor.shape[1])]
+    return signal
+
+
+def by_component(mode: str, axis: Axis, cells: np.ndarray, title: str, note: str) -> Table:
+    header = (mode, *(f"component {number + 1}" for number in range(cells.shape[1])))
+    return Table(header, axis.names(), cells, title, note)
+
+
+def field_tables(result: Result) -> dict[str, Table]:
+    """With several tensors, each table's name ends in its tensor's."""
+    tables: dict[str, Table] = {}
+    for tensor in result.tensors.values():
+        if tensor.roles.emission is None and tensor.roles.time is None:
+            continue
+        factors = result.factors(tensor.name)
+        if any(np.iscomplexobj(factor) for factor in factors):
+            continue
+        made = (
+            _fluorescence(tensor, factors) if tensor.roles.time is None else _elution(result, tensor, factors)
+        )
+        suffix = f"_{tensor.name}" if len(result.tensors) > 1 else ""
+        tables |= {name + suffix: table for name, table in made.items()}
+    return tables
+
+
+def _places(axis: Axis) -> np.ndarray:
+    return np.arange(1.0, axis.size + 1) if axis.values is None else axis.values
+
+
+def _peaks(tensor: FittedTensor, places: dict[int, np.ndarray], note: str) -> Table:
+    def heading(mode: int) -> str:
+        axis = tensor.axes[mode]
+        unit = axis.unit or ("" if axis.values is not None or tensor.is_ragged else "position")
+        return tensor.modes[mode] + (f" ({unit})" if unit else "")
+
+    cells = np.column_stack(list(places.values()))
+    rows = tuple(str(number + 1) for number in range(len(cells)))
+    return Table(("component", *map(heading, places)), rows, cells, f"Peak positions in {tensor.name}", note)
+
+
+def _fluorescence(tensor: FittedTensor, factors: list[np.ndarray]) -> dict[str, Table]:
+    sample = tensor.roles.sample
+    spectral = [mode for mode in (tensor.roles.excitation, tensor.roles.emission) if mode is not None]
+    places = {mode: _places(tensor.axes[mode])[_peak_rows(factors[mode])] for mode in spectral}
+    note = "Each component's intensity at its peak, in the data's own units."
+    return {
+        "peaks": _peaks(tensor, places, "Where each loading is greatest."),
+        "fmax": by_component(
+            tensor.modes[sample], tensor.axes[sample], fmax(factors, sample), f"Fmax in {tensor.name}", note
+        ),
+    }
+
+
+def _elution(result: Result, tensor: FittedTensor, factors: list[np.ndarray]) -> dict[str, Table]:
+    sample, time, spectrum = tensor.roles.sample, tensor.roles.time, tensor.roles.spectrum
+    assert time is not None and spectrum is not None
+    if tensor.varying:
+        profiles = [(matrix.values, _places(matrix.rows)) for matrix in result[tensor.factor_names[time]]]
+    else:
+        profiles = [(factors[time], _places(tensor.axes[time]))]
+    areas, apexes = [], []
+    for profile, times in profiles:
+        measured = ~np.isnan(profile[:, 0])
+        areas.append(np.trapezoid(profile[measured], times[measured], axis=0))
+        apexes.append(times[_peak_rows(profile)])
+    totals = factors[sample] * np.array(areas) * np.nansum(factors[spectrum], axis=0)
+    # A profile means little in a sample that lacks the compound, so each apex is the richest sample's.
+    richest = _peak_rows(totals) if tensor.varying else 0
+    places = {
+        time: np.array(apexes)[richest, np.arange(totals.shape[1])],
+        spectrum: _places(tensor.axes[spectrum])[_peak_rows(factors[spectrum])],
+    }
+    note = f"The signal, summed over {tensor.modes[spectrum]} and integrated over {tensor.modes[time]}."
+    return {
+        "peaks": _peaks(tensor, places, "The apex in the richest sample, and the spectrum's maximum."),
+        "areas": by_component(
+            tensor.modes[sample], tensor.axes[sample], totals, f"Peak areas in {tensor.name}", note
+        ),
+    }

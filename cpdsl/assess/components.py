@@ -1,0 +1,111 @@
+"""Whether a tensor's components can be told apart, and whether each is needed."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cpdsl import ir
+from cpdsl.assess.factors import column_cosines
+from cpdsl.errors import Diagnostic
+from cpdsl.result.verdict import counted, listed
+
+DEAD = 1e-12  # a component's share of the data's sum of squares
+_PARALLEL = 0.9999
+_OPPOSED = -0.85  # the usual limit on the product of two components' cosines
+_CANCELLING = 20.0  # the components' sums of squares over that of their sum
+
+
+def conditioning(grams: Sequence[np.ndarray], modes: Sequence[str]) -> dict[str, Any]:
+    """Each mode's coherence, and the condition number of the weights' equations with its bound."""
+    cosines = np.array([column_cosines(gram) for gram in grams])
+    rank = cosines.shape[1]
+    coherence = np.where(np.eye(rank, dtype=bool), 0.0, np.abs(cosines)).max(axis=(1, 2)).clip(max=1.0)
+    sizes = np.linalg.eigvalsh(cosines.prod(axis=0))
+    reach = (rank - 1) * coherence.prod()
+    return {
+        "coherence": dict(zip(modes, coherence.tolist(), strict=True)),
+        "weights_condition": sizes[-1] / sizes[0] if sizes[0] > 1e-15 else None,
+        "weights_condition_bound": (1 + reach) / (1 - reach) if reach < 1 else None,
+    }
+
+
+def degeneracy(term: ir.Term, grams: Sequence[np.ndarray]) -> Iterator[Diagnostic]:
+    if not any(image.unknowns for image in term.factors[1:]):
+        return
+    products = np.prod(grams, axis=0)
+    opposed = np.argwhere(np.triu(column_cosines(products).real < _OPPOSED, 1))
+    if len(opposed):
+        which = f"Components {listed(sorted(set((opposed + 1).ravel().tolist())))} of {term.name}"
+    elif products.trace().real > _CANCELLING * products.sum().real > 0:
+        which = f"The components of {term.name}"
+    else:
+        return
+    yield Diagnostic(
+        "degenerate",
+        f"{which} largely cancel each other, so they have no meaning one by one.",
+        "Try fewer components, or make the factors non-negative.",
+        term.origin.span,
+        "warning",
+    )
+
+
+def needless(
+    model: ir.Model, term: ir.Term, grams: Sequence[np.ndarray], sizes: np.ndarray, sse: float
+) -> str | None:
+    """Why fewer components would fit as well, if they would. `sizes` are their sums of squares."""
+    if term.rank == 1 or not _stands_alone(model, term):
+        return None
+    if term.varying is None:
+        enough = _rank_bound(grams, sse, term.data.survey.sum_squares)
+        if enough < term.rank:
+            return (
+                f"{counted(max(enough, 1), 'component')} would fit {term.name} as well as these {term.rank}."
+            )
+    parallel = np.sum([np.abs(column_cosines(gram)) > _PARALLEL for gram in grams], axis=0)
+    if all(len(image.parts) == 1 for image in term.factors) or term.varying is None:
+        for first, second in np.argwhere(np.triu(parallel >= len(grams) - 1, 1)) + 1:
+            return f"Components {first} and {second} of {term.name} are one component split in two."
+    faint = np.flatnonzero(sizes < _noise_size(term, sse))
+    if 0 < len(faint) < term.rank:
+        return f"Noise alone could give {naming(faint)} of {term.name}."
+    return None
+
+
+def naming(components: np.ndarray) -> str:
+    return f"component{'s' * (len(components) > 1)} {listed((components + 1).tolist())}"
+
+
+def partners(model: ir.Model, term: ir.Term) -> list[ir.Term]:
+    """The other tensors that share an unknown with this one, or are tied to it."""
+
+    def names(*images: ir.Image) -> set[str]:
+        return {unknown.name for image in images for unknown in image.unknowns}
+
+    own = names(*term.factors)
+    reached = own.union(*(tied for tie in model.ties if (tied := names(tie.left, tie.right)) & own))
+    return [other for other in model.terms if other is not term and names(*other.factors) & reached]
+
+
+def _stands_alone(model: ir.Model, term: ir.Term) -> bool:
+    """Known factors and coupled data can tell components apart that this tensor cannot."""
+    return all(image.unknowns for image in term.factors) and not partners(model, term)
+
+
+def _rank_bound(grams: Sequence[np.ndarray], sse: float, total: float) -> int:
+    """No tensor needs more components than the product of all but the greatest of its modes' ranks."""
+    stack = np.array(grams)
+    others = np.array([np.delete(stack, mode, axis=0).prod(axis=0) for mode in range(len(stack))])
+    energies = np.linalg.eigvals(stack @ others.mT).real
+    floor = min(2 * sse, 1e-7 * total) + 1e-13 * stack.prod(axis=0).trace().real
+    return math.prod(sorted((energies > floor).sum(axis=1).tolist())[:-1])
+
+
+def _noise_size(term: ir.Term, sse: float) -> float:
+    """The sum of squares that one component finds in white noise of the residuals' size; 0 if unknown."""
+    shape, observed = term.data.shape, term.data.survey.observed
+    free = term.rank * sum(image.shape[0] for image in term.factors)
+    if term.noise.is_stated or term.noise.robust or term.noise.estimated or observed < 10 * free:
+        return 0.0
+    return sse / (observed - free) * sum(math.sqrt(size) for size in shape) ** 2

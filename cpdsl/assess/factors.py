@@ -1,0 +1,71 @@
+"""A tensor's factors as they model the data as fitted, and the small matrices that describe them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpdsl import ir
+
+_RANK_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Of one factor. A PARAFAC2 factor has one of each for each slice, and their mean Gram matrix."""
+
+    gram: np.ndarray
+    inverse: np.ndarray  # the pseudo-inverse
+    leverage: np.ndarray
+    is_independent: bool
+
+
+def slice_sizes(term: ir.Term) -> list[int]:
+    assert term.varying
+    if term.data.slice_axes:
+        return [axis.size for axis in term.data.slice_axes]
+    return [term.data.shape[term.varying.mode]] * term.data.shape[term.varying.across]
+
+
+def within_slices(sizes: Sequence[int], length: int | None = None) -> np.ndarray:
+    """`[slice, row]`: whether the slice has such a row."""
+    return np.arange(length or max(sizes)) < np.array(sizes)[:, None]
+
+
+def unstack(stacked: np.ndarray, within: np.ndarray, padding: float) -> np.ndarray:
+    slices = np.full((*within.shape, stacked.shape[1]), padding, dtype=stacked.dtype)
+    slices[within] = stacked
+    return slices
+
+
+def fitted_factors(term: ir.Term, unknowns: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """With the preparation's scaling and the weights applied. A PARAFAC2 factor is padded with zeros."""
+    factors = [image.evaluate(unknowns) for image in term.factors]
+    if term.varying:
+        mode = term.varying.mode
+        factors[mode] = unstack(factors[mode], within_slices(slice_sizes(term), term.data.shape[mode]), 0.0)
+    for mode, multipliers in term.data.scaling.items():
+        factors[mode] = factors[mode] * multipliers[:, None]
+    if term.weights is not None:
+        factors[0] = factors[0] * term.weights.evaluate(unknowns)
+    return factors
+
+
+def geometry(factor: np.ndarray) -> Geometry:
+    norms = np.sqrt(np.vecdot(factor.mT, factor.mT).real)[..., None, :]
+    norms[norms == 0] = 1.0
+    left, sizes, right = np.linalg.svd(factor / norms, full_matrices=False)
+    kept = sizes > _RANK_TOLERANCE * sizes[..., :1]
+    left = left * kept[..., None, :]
+    inverse = ((left / np.where(kept, sizes, 1.0)[..., None, :]) @ right / norms).conj().mT
+    gram, ranks = factor.conj().mT @ factor, kept.sum(axis=-1)
+    leverage = np.vecdot(left, left).real
+    if factor.ndim == 3:
+        gram, ranks = gram.sum(axis=0) / max(np.count_nonzero(ranks), 1), ranks.max()
+    return Geometry(gram, inverse, leverage, bool(ranks == factor.shape[-1]))
+
+
+def column_cosines(gram: np.ndarray) -> np.ndarray:
+    norms = np.sqrt(gram.diagonal().real)
+    norms[norms == 0] = 1.0
+    return gram / norms / norms[:, None]

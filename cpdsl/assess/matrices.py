@@ -1,0 +1,91 @@
+"""The named matrices as they are reported: a row that nothing determines is NaN, not a made-up number."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cpdsl import ir
+from cpdsl.assess.factors import slice_sizes, unstack, within_slices
+from cpdsl.assess.statements import is_plain_bound
+from cpdsl.result import NamedMatrix, SlicedMatrix
+
+# Statements under which a row follows from the others.
+_BRIDGING = ("smooth(", "tv(", "toeplitz(", "hankel(", "vandermonde(")
+
+
+def undetermined_rows(model: ir.Model, seen: Mapping[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
+    """A mask for each unknown that has such rows. `seen` tells, by tensor and mode, which rows have data."""
+    if all(rows.all() for by_mode in seen.values() for rows in by_mode):
+        return {}
+    known = {unknown.name: np.zeros(unknown.shape[0], dtype=bool) for unknown in model.unknowns}
+
+    def inform(image: ir.Image, rows: np.ndarray | slice = slice(None)) -> None:
+        reached = np.zeros(image.parts[0].shape[0], dtype=bool)
+        reached[rows if image.rows is None else image.rows[rows]] = True
+        for part in image.parts:
+            if isinstance(part, ir.Known):
+                reached = (part.values[reached] != 0).any(axis=0)
+            else:
+                known[part.name] |= reached
+                reached = np.ones(part.shape[1], dtype=bool)
+
+    for term in model.terms:
+        for image, rows in zip(term.factors, seen[term.name], strict=True):
+            inform(image, rows)
+        if term.weights is not None:
+            inform(term.weights)
+    fixed = {unknown.name: np.zeros(unknown.shape, dtype=bool) for unknown in model.unknowns}
+    for restriction in model.restrictions:
+        target, rule = restriction.target, restriction.rule
+        if any(word in restriction.origin.text.replace(" ", "") for word in _BRIDGING):
+            inform(target)
+        elif is_plain_bound(restriction):
+            entries = fixed[target.parts[0].name]
+            places = np.arange(entries.size).reshape(entries.shape)
+            far = np.full(target.shape[::-1], 1e300)
+            pinned = (rule.prox(far) == rule.prox(-far)).T
+            entries.flat[target.evaluate({target.parts[0].name: places})[pinned]] = True
+    for name, entries in fixed.items():
+        known[name] |= entries.all(axis=1)
+    for _ in model.ties:  # a chain of ties passes a row along one link at a time
+        for tie in model.ties:
+            for source, target in ((tie.left, tie.right), (tie.right, tie.left)):
+                inform(target, ~_blank_rows(source, {name: ~rows for name, rows in known.items()}))
+    return {name: ~rows for name, rows in known.items() if not rows.all()}
+
+
+def _blank_rows(image: ir.Image, undetermined: Mapping[str, np.ndarray]) -> np.ndarray:
+    first = image.parts[0]
+    if isinstance(first, ir.Known) or first.name not in undetermined:
+        return np.zeros(image.shape[0], dtype=bool)
+    return undetermined[first.name] if image.rows is None else undetermined[first.name][image.rows]
+
+
+def named_matrices(
+    model: ir.Model, unknowns: Mapping[str, np.ndarray], undetermined: Mapping[str, np.ndarray]
+) -> dict[str, NamedMatrix | SlicedMatrix]:
+    sliced = {term.factor_names[term.varying.mode]: term for term in model.terms if term.varying}
+    # Coefficients of a basis are a solution as they stand; only loadings can be mistaken for measured.
+    loadings = {image.parts[0].name for term in model.terms for image in term.factors}
+    undetermined = {name: rows for name, rows in undetermined.items() if name in loadings}
+    matrices: dict[str, NamedMatrix | SlicedMatrix] = {}
+    for name, matrix in model.matrices.items():
+        values = np.array(matrix.image.evaluate(unknowns), order="C")
+        if undetermined:
+            values[_blank_rows(matrix.image, undetermined)] = np.nan
+        if name in sliced or matrix.slice_axes:
+            matrices[name] = _by_slice(matrix, values, sliced.get(name))
+        elif matrix.is_vector:
+            matrices[name] = NamedMatrix(name, values[0], matrix.columns, matrix.rows, "component")
+        else:
+            matrices[name] = NamedMatrix(name, values, matrix.rows, matrix.columns, matrix.mode)
+    return matrices
+
+
+def _by_slice(matrix: ir.Matrix, stacked: np.ndarray, term: ir.Term | None) -> SlicedMatrix:
+    sizes = slice_sizes(term) if term else [axis.size for axis in matrix.slice_axes]
+    across = term.modes[term.varying.across] if term and term.varying else "slice"
+    values = unstack(stacked, within_slices(sizes), np.nan)
+    return SlicedMatrix(
+        matrix.name, values, matrix.slice_axes, matrix.columns, matrix.rows, matrix.mode, across
+    )

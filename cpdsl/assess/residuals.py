@@ -1,0 +1,178 @@
+"""The one pass over a tensor: residuals by row, component sizes and the core."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cpdsl.dataset import Slabs, read_slab, slab_ranges
+from cpdsl.result.tensor import khatri_rao, multiply_out
+from cpdsl.runtime import Tasks
+
+_BLOCK_BYTES = 4 * 2**20  # so that the several products over a block find it in the cache
+_CANCELLATION = 1e-6  # below this share of the squares involved, the short formula has under ten good digits
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    values: np.ndarray | Slabs
+    factors: Sequence[np.ndarray]
+    inverses: Sequence[np.ndarray] | None  # the factors' pseudo-inverses, if the core is wanted
+    varying: tuple[int, int] | None
+    is_complete: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    residual: list[np.ndarray]  # for each mode, each row's squared residuals
+    components: np.ndarray  # each component's sum of squares over the observed cells
+    core_error: np.ndarray | float  # the least-squares core minus the ideal one; missing cells are modelled
+    seen: np.ndarray | None = None  # PARAFAC2, `[slice, row]`: whether any cell is observed
+
+
+def sum_residuals(job: Job, tasks: Tasks) -> Sums:
+    if isinstance(job.values, np.ndarray):
+        return _slab_sums(job, slice(0, len(job.values)))
+    return _join(list(tasks.map(partial(_slab_sums, job), slab_ranges(job.values))), job.varying)
+
+
+def _slab_sums(job: Job, rows: slice) -> Sums:
+    slab = read_slab(job.values, rows)
+    pieces = []
+    for part in slab_ranges(slab, _BLOCK_BYTES):
+        within = slice(rows.start + part.start, rows.start + part.stop)
+        factors = _first_mode_rows(job.factors, within, job.varying)
+        inverses = job.inverses and _first_mode_rows([each.mT for each in job.inverses], within, job.varying)
+        block = slab[part]
+        if job.varying:
+            pieces.append(_of_slices(block, factors, inverses, job.varying))
+        else:
+            short = _from_contractions(block, factors, inverses) if job.is_complete else None
+            pieces.append(short or _from_residuals(block, factors, inverses))
+    return _join(pieces, job.varying)
+
+
+def _first_mode_rows(
+    factors: Sequence[np.ndarray], rows: slice, varying: tuple[int, int] | None
+) -> list[np.ndarray]:
+    cut = list(factors)
+    cut[0] = cut[0][..., rows, :]
+    if varying and varying[1] == 0:
+        cut[varying[0]] = cut[varying[0]][rows]
+    return cut
+
+
+def _join(pieces: list[Sums], varying: tuple[int, int] | None) -> Sums:
+    if len(pieces) == 1:
+        return pieces[0]
+    first, *others = zip(*(piece.residual for piece in pieces), strict=True)
+    seen = None
+    if varying:
+        parts = [np.asarray(piece.seen) for piece in pieces]
+        seen = np.concatenate(parts, axis=1 - varying.index(0)) if 0 in varying else np.any(parts, axis=0)
+    return Sums(
+        [np.concatenate(first), *(np.sum(mode, axis=0) for mode in others)],
+        np.sum([piece.components for piece in pieces], axis=0),
+        sum(piece.core_error for piece in pieces),
+        seen,
+    )
+
+
+def _split(shape: tuple[int, ...]) -> int:
+    """Where to fold the modes into a matrix that is as square as can be."""
+    return min(range(1, len(shape)), key=lambda at: math.prod(shape[:at]) + math.prod(shape[at:]))
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return values.real**2 + values.imag**2 if np.iscomplexobj(values) else values * values
+
+
+def _margins(left: np.ndarray, right: np.ndarray, shape: tuple[int, ...], split: int) -> list[np.ndarray]:
+    """From sums for each row and column of the folded matrix, the sums for each row of each mode."""
+    return [
+        sums.reshape(math.prod(sizes[:mode]), size, -1).sum(axis=(0, 2))
+        for sums, sizes in ((left, shape[:split]), (right, shape[split:]))
+        for mode, size in enumerate(sizes)
+    ]
+
+
+def _row_and_column_squares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pairs = np.ascontiguousarray(matrix).view(np.float64)  # a complex number is two columns
+    by_column = np.einsum("ij,ij->j", pairs, pairs).reshape(matrix.shape[1], -1).sum(axis=1)
+    return np.einsum("ij,ij->i", pairs, pairs), by_column
+
+
+def _from_contractions(
+    block: np.ndarray, factors: list[np.ndarray], inverses: Sequence[np.ndarray] | None
+) -> Sums | None:
+    """Without forming the model: |x|² − 2 Re x·m + |m|². None where that cancels."""
+    split = _split(block.shape)
+    matrix = block.reshape(math.prod(block.shape[:split]), -1)
+    left, right = khatri_rao(factors[:split]), khatri_rao(factors[split:])
+    left_gram, right_gram = left.T @ left.conj(), right.T @ right.conj()
+    by_row, by_column = _row_and_column_squares(matrix)
+    components = (left_gram * right_gram).diagonal().real
+    involved = by_row.sum() + components.sum()
+    by_row += np.vecdot(left, left @ right_gram - 2 * (right.conj().T @ matrix.T).T).real
+    if by_row.sum() <= _CANCELLATION * involved:
+        return None
+    by_column += np.vecdot(right, right @ left_gram - 2 * (left.conj().T @ matrix).T).real
+    error: np.ndarray | float = 0.0
+    if inverses:
+        ideal = [inverse.T @ factor for inverse, factor in zip(inverses, factors, strict=True)]
+        error = _core(block, inverses) - multiply_out(ideal)
+    return Sums(_margins(by_row.clip(0), by_column.clip(0), block.shape, split), components, error)
+
+
+def _from_residuals(
+    block: np.ndarray, factors: list[np.ndarray], inverses: Sequence[np.ndarray] | None
+) -> Sums:
+    split = _split(block.shape)
+    matrix = block.reshape(math.prod(block.shape[:split]), -1)
+    left, right = khatri_rao(factors[:split]), khatri_rao(factors[split:])
+    residual, holes = _residual(matrix, left @ right.T)
+    components = (_squares(left) * (~holes @ _squares(right))).sum(axis=0)
+    error = _core(residual.reshape(block.shape), inverses) if inverses else 0.0
+    return Sums(_margins(*_row_and_column_squares(residual), block.shape, split), components, error)
+
+
+def _residual(data: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    residual = model.astype(np.result_type(data, model), copy=False)
+    np.subtract(data, residual, out=residual)
+    holes = np.isnan(data)
+    np.copyto(residual, 0, where=holes)
+    return residual, holes
+
+
+def _core(block: np.ndarray, inverses: Sequence[np.ndarray]) -> np.ndarray:
+    """Each mode times its `[row, component]` matrix, the longest first so that the block shrinks at once."""
+    shape = list(block.shape)
+    for mode in sorted(range(len(shape)), key=lambda mode: (-shape[mode], mode)):
+        folded = block.reshape(math.prod(shape[:mode]), shape[mode], -1)
+        block = folded[:, :, 0] @ inverses[mode] if folded.shape[2] == 1 else inverses[mode].T @ folded
+        shape[mode] = inverses[mode].shape[1]
+    return block.reshape(shape)
+
+
+def _of_slices(
+    block: np.ndarray,
+    factors: list[np.ndarray],
+    inverses: Sequence[np.ndarray] | None,
+    varying: tuple[int, int],
+) -> Sums:
+    mode, across = varying
+    order = (across, mode, 3 - mode - across)
+    scores, profiles, loadings = (factors[at] for at in order)
+    scaled = profiles * scores[:, None]
+    residual, holes = _residual(block.transpose(order), scaled @ loadings.T)
+    by_pair, by_channel = _row_and_column_squares(residual.reshape(-1, len(loadings)))
+    margins = dict(zip(order, _margins(by_pair, by_channel, residual.shape, 2), strict=True))
+    components = (_squares(scaled) * (~holes @ _squares(loadings))).sum(axis=(0, 1))
+    error: np.ndarray | float = 0.0
+    if inverses:
+        error = np.tensordot(inverses[across].T, inverses[mode].mT @ (residual @ inverses[order[2]]), 1)
+    return Sums([margins[at] for at in range(3)], components, error, np.logical_not(holes.all(axis=2)))

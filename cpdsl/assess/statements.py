@@ -1,0 +1,85 @@
+"""The model's statements, checked on the delivered factors."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from cpdsl import ir
+from cpdsl.assess.factors import slice_sizes, unstack, within_slices
+
+TOLERANCE = 1e-7
+CROSS_PRODUCT_TOLERANCE = 1e-4
+
+
+def is_plain_bound(restriction: ir.Restriction) -> bool:
+    """Bounds or fixed entries directly on an unknown, which hold to the last bit."""
+    rule, target = restriction.rule, restriction.target
+    return rule.hard and rule.splits_by == "entry" and target.unknowns == target.parts[:1] == target.parts
+
+
+def violations(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    """One entry for each statement, in the model's order: the part of it that is furthest past its limit."""
+    worst: dict[str, tuple[bool, float, float]] = {}
+    places: dict[str, tuple[int, int]] = {}
+    for origin, violation, limit in _measure(model, unknowns):
+        found = (not violation <= limit, violation, limit)
+        worst[origin.text] = max(worst.get(origin.text, found), found)
+        places[origin.text] = (origin.span.line, origin.span.column) if origin.span else (0, 0)
+    return [
+        {"statement": text, "violation": violation, "limit": limit, "holds": not broken}
+        for text, (broken, violation, limit) in sorted(worst.items(), key=lambda item: places[item[0]])
+    ]
+
+
+def _measure(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> Iterator[tuple[ir.Origin, float, float]]:
+    for matrix in model.matrices.values():
+        if matrix.definition:  # the delivered matrix is this very product
+            yield matrix.definition, 0.0, TOLERANCE
+    for restriction in model.restrictions:
+        rule, target = restriction.rule, restriction.target
+        if rule.hard:
+            violation = float(rule.violation(np.ascontiguousarray(target.evaluate(unknowns).T)))
+            yield restriction.origin, violation, 0.0 if is_plain_bound(restriction) else TOLERANCE
+    for tie in model.ties:
+        if tie.sd is None:
+            left, right = tie.left.evaluate(unknowns), tie.right.evaluate(unknowns)
+            size = max(np.abs(left).max(initial=0.0), np.abs(right).max(initial=0.0))
+            yield tie.origin, float(np.abs(left - right).max(initial=0.0) / (size or 1.0)), TOLERANCE
+    for term in model.terms:
+        if term.varying:
+            stacked = term.factors[term.varying.mode].evaluate(unknowns)
+            slices = unstack(stacked, within_slices(slice_sizes(term)), 0.0)
+            slices = slices[term.data.survey.observed_by_row[term.varying.across] > 0]
+            products = slices.conj().mT @ slices
+            mean = products.mean(axis=0)
+            spread = np.abs(products - mean).max() / (np.abs(mean).max() or 1.0)
+            yield term.varying.origin, float(spread), CROSS_PRODUCT_TOLERANCE
+
+
+def flexible_couplings(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    """How far apart the sides of each `~ normal(...)` ended, as a root mean square."""
+    found = []
+    for tie in model.ties:
+        if tie.sd is not None:
+            gap = tie.left.evaluate(unknowns) - tie.right.evaluate(unknowns)
+            difference = np.sqrt(np.mean(np.abs(gap) ** 2))
+            found.append({"statement": tie.origin.text, "sd": tie.sd, "difference": difference})
+    return found
+
+
+def chosen_atoms(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> dict[str, list[list[str]]]:
+    """For each `C = D @ S` with an `l0` limit on `S`: each component's atoms, the strongest first."""
+    sparse = {r.target.parts for r in model.restrictions if "l0(" in r.origin.text.replace(" ", "")}
+    atoms = {}
+    for name, matrix in model.matrices.items():
+        dictionary, *rest = matrix.image.parts
+        if isinstance(dictionary, ir.Known) and len(rest) == 1 and tuple(rest) in sparse:
+            names = model.matrices[rest[0].name].rows.names()
+            coefficients = ir.Image((rest[0],), None, matrix.image.columns).evaluate(unknowns)
+            strength = np.abs(coefficients.T) * np.linalg.norm(dictionary.values, axis=0)
+            atoms[name] = [
+                [names[atom] for atom in np.argsort(-row, kind="stable")[: np.count_nonzero(row)]]
+                for row in strength
+            ]
+    return atoms

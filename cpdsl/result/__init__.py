@@ -1,0 +1,23 @@
+"""A judged fit: everything that the result folder and the report hold, and none of the input data."""
+
+from cpdsl.result.matrices import NamedMatrix, SlicedMatrix, Table, plain, printable
+from cpdsl.result.tensor import FittedTensor, Roles, SampleView, multiply_out
+from cpdsl.result.value import FORMAT, Record, Result
+from cpdsl.result.verdict import Finding, Verdict
+
+__all__ = [
+    "FORMAT",
+    "Finding",
+    "FittedTensor",
+    "NamedMatrix",
+    "Record",
+    "Result",
+    "Roles",
+    "SampleView",
+    "SlicedMatrix",
+    "Table",
+    "Verdict",
+    "multiply_out",
+    "plain",
+    "printable",
+]

@@ -1,0 +1,145 @@
+"""The result of a fit, and the record of how it was made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpdsl.dataset import Memory
+from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
+from cpdsl.result.matrices import NamedMatrix, SlicedMatrix, Table
+from cpdsl.result.tensor import FittedTensor, multiply_out
+from cpdsl.result.verdict import Verdict, judge
+
+FORMAT = 1
+
+
+class UnknownName(CpdslError, KeyError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """How a fit was asked for. `summary["record"]` adds the seed, the files' hashes and the versions."""
+
+    model_name: str = "model.cpd"  # the file's name, without its folder
+    model_text: str = ""
+    model_folder: Path = Path()
+    params: Mapping[str, float | str] = field(default_factory=dict)  # overrides
+    # Overrides: paths, or objects from Python. A result keeps only the paths, relative to `model_folder`.
+    data: Mapping[str, Any] = field(default_factory=dict)
+    files: tuple[str, ...] = ()  # read besides `Inputs.files`; a result has them all, relative like `data`
+    equations: str = ""
+    array_hashes: Mapping[str, str | None] = field(default_factory=dict)  # of objects, once they are saved
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Studies add to `summary["analyses"]`, `tables` and `extras` with `dataclasses.replace`.
+
+    The report draws the extras `split_half/<split>/<factor>` (loadings matched to this model) and
+    `jackknife/<factor>` (standard errors), which have the shape of that factor.
+    """
+
+    matrices: Mapping[str, NamedMatrix | SlicedMatrix]
+    tensors: Mapping[str, FittedTensor]
+    summary: dict[str, Any]
+    record: Record = field(default_factory=Record)
+    history: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    plan: str = ""
+    memories: Mapping[str, Memory] = field(default_factory=dict)
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Any:
+        return _find(self.matrices, name, "matrix")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.matrices)
+
+    @property
+    def ok(self) -> bool:
+        """The fit converged and every constraint holds."""
+        return self.summary["converged"] and all(entry["holds"] for entry in self.summary["constraints"])
+
+    def verdict(self) -> Verdict:
+        return judge(self.summary)
+
+    def tensor(self, name: str | None = None) -> FittedTensor:
+        """With no name, the first."""
+        return next(iter(self.tensors.values())) if name is None else _find(self.tensors, name, "tensor")
+
+    def factors(self, name: str | None = None) -> list[np.ndarray]:
+        """A tensor's factors with their rows in the data's order, and explicit weights in the sample mode."""
+        tensor = self.tensor(name)
+        factors = self._unweighted(tensor)
+        if tensor.weights_name:
+            factors[tensor.roles.sample] = factors[tensor.roles.sample] * self[tensor.weights_name].values
+        return factors
+
+    def _unweighted(self, tensor: FittedTensor) -> list[np.ndarray]:
+        named = [self[factor].values for factor in tensor.factor_names]
+        return [v if rows is None else v[rows] for v, rows in zip(named, tensor.factor_rows, strict=True)]
+
+    def reconstruct(self, name: str | None = None) -> Any:
+        """The fitted tensor in the data's own units, or a list of slices where they differ in length."""
+        tensor = self.tensor(name)
+        whole = multiply_out(self.factors(name), tensor.varying)
+        if not (tensor.varying and tensor.is_ragged):
+            return whole
+        mode = tensor.varying[0]
+        axes = self[tensor.factor_names[mode]].slice_axes
+        return [part.take(range(axis.size), mode - 1) for part, axis in zip(whole, axes, strict=True)]
+
+    def to_tensorly(self, name: str | None = None) -> Any:
+        """A `CPTensor`, or a `Parafac2Tensor` with its modes in TensorLy's order: slice, varying, other."""
+        try:
+            from tensorly.cp_tensor import CPTensor
+            from tensorly.parafac2_tensor import Parafac2Tensor
+        except ImportError:
+            raise mistake(
+                "not-installed", "TensorLy is not installed.", "Run: pip install tensorly"
+            ) from None
+        tensor = self.tensor(name)
+        factors = [factor.copy() for factor in self._unweighted(tensor)]
+        rank = factors[0].shape[-1]
+        weights = self[tensor.weights_name].values.copy() if tensor.weights_name else np.ones(rank)
+        if tensor.varying is None:
+            return CPTensor((weights, factors))
+        mode, across = tensor.varying
+        slices = [np.nan_to_num(matrix.values) for matrix in self[tensor.factor_names[mode]]]
+        sizes, directions = np.linalg.eigh(np.mean([part.conj().T @ part for part in slices], axis=0))
+        blueprint = np.sqrt(sizes.clip(0))[:, None] * directions.conj().T
+        polar = [np.linalg.svd(part @ blueprint.conj().T, full_matrices=False) for part in slices]
+        shared = [factors[across], blueprint, factors[3 - mode - across]]
+        return Parafac2Tensor((weights, shared, [left @ right for left, _, right in polar]))
+
+    def diagnostics(self, name: str | None = None, mode: str | None = None) -> Table:
+        """Leverage and residual of each row of a mode; with no mode, of the samples."""
+        tensor = self.tensor(name)
+        positions = {mode: position for position, mode in enumerate(tensor.modes)}
+        at = tensor.roles.sample if mode is None else _find(positions, mode, "mode")
+        cells = np.column_stack([tensor.leverage[at], tensor.residual[at], tensor.observed[at]])
+        header = (tensor.modes[at], "leverage", "sse", "observed cells")
+        return Table(header, tensor.axes[at].names(), cells, f"Leverage and residual in {tensor.name}")
+
+    def __repr__(self) -> str:
+        return f"{self.verdict()}\nMatrices: {', '.join(self.matrices)}"
+
+    def _repr_html_(self) -> str:
+        verdict = self.verdict()
+        findings = "".join(f"<li>{escape(finding.text)}</li>" for finding in verdict.findings)
+        shapes = (f"{name} ({' × '.join(map(str, matrix.shape))})" for name, matrix in self.matrices.items())
+        return f"<b>{verdict.headline}</b><ul>{findings}</ul><p>Matrices: {escape(', '.join(shapes))}</p>"
+
+
+def _find(choices: Mapping[str, Any], name: str, kind: str) -> Any:
+    if name not in choices:
+        remedy = suggest(str(name), choices) or f"It has {', '.join(choices)}."
+        raise UnknownName(Diagnostic("unknown-name", f"The result has no {kind} named {name!r}.", remedy))
+    return choices[name]

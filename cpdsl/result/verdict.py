@@ -1,0 +1,106 @@
+"""Whether a fit is to be believed, in plain words, for the terminal and the report alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cpdsl.result.matrices import printable
+
+Level = Literal["good", "note", "warning", "bad"]
+_SAID_ELSEWHERE = ("not-converged", "constraint-violated")
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`str()` gives the headline and one line for each finding."""
+
+    level: Level
+    headline: str
+    findings: tuple[Finding, ...]
+
+    def __str__(self) -> str:
+        marks = {"good": "ok", "note": "note", "warning": "warning", "bad": "problem"}
+        return "\n".join([self.headline, *(f"  {marks[f.level]:<8}{f.text}" for f in self.findings)])
+
+
+def listed(names: Sequence[object], limit: int = 6) -> str:
+    """'a, b and c', cut short after `limit` names."""
+    words = [str(name) for name in names[:limit]]
+    if len(names) > limit:
+        words.append(f"{len(names) - limit} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(value: float) -> str:
+    """With enough digits that a fit short of exact does not read as 100%."""
+    return f"{value:.2f}%" if value < 99.99 or value > 99.99995 else f"{value:.4f}%"
+
+
+def judge(summary: Mapping[str, Any]) -> Verdict:
+    findings = tuple(Finding(level, printable(text)) for level, text in _findings(summary))
+    levels = {finding.level for finding in findings}
+    if not summary["converged"]:
+        return Verdict("bad", "Do not use this model yet: the fit did not converge.", findings)
+    if "bad" in levels:
+        return Verdict("bad", "Do not use this model yet: a constraint does not hold.", findings)
+    if "warning" in levels:
+        return Verdict("warning", "The fit converged, but read the warnings before you use it.", findings)
+    if "split_half" in summary["analyses"]:
+        return Verdict("good", "The fit converged and passed split-half validation.", findings)
+    return Verdict("good", "The fit converged, with no warnings.", findings)
+
+
+def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
+    def advice(warning: Mapping[str, str]) -> str:
+        return f"{warning['message']} {warning.get('remedy', '')}".strip()
+
+    for warning in summary["warnings"]:
+        if warning["code"] in _SAID_ELSEWHERE:
+            yield "bad", advice(warning)
+    if summary["converged"]:
+        reached = f"{summary['starts_at_best']} of {counted(summary['starts'], 'start')} reached the best fit"
+        yield "good", f"Converged in {counted(summary['iterations'], 'iteration')}; {reached}."
+    if summary["constraints"] and all(constraint["holds"] for constraint in summary["constraints"]):
+        yield "good", "Every constraint holds."
+    for name, tensor in summary["tensors"].items():
+        if tensor["explained_variance"] is not None:
+            core = tensor["core_consistency"]
+            explains = f"{counted(tensor['rank'], 'component')} explain{'s' * (tensor['rank'] == 1)}"
+            fit = f"{name}: {explains} {percent(tensor['explained_variance'])} of the data"
+            core_words = (
+                "" if core is None else f"; core consistency {'below 0' if core < 0 else f'{core:.0f}%'}"
+            )
+            yield "note", f"{fit}{core_words}."
+    for name, atoms in summary.get("atoms", {}).items():
+        chosen = [f"{number}: {' + '.join(names) or 'none'}" for number, names in enumerate(atoms, 1)]
+        yield "note", f"Atoms chosen for {name}, by component: {'; '.join(chosen)}."
+
+    split_half = summary["analyses"].get("split_half")
+    if split_half and split_half["passed"]:
+        yield "good", f"Split-half validation passed: the halves agree above {split_half['threshold']:g}."
+    elif split_half:
+        failed = (
+            f"Split-half validation failed: the halves do not all agree above {split_half['threshold']:g}."
+        )
+        yield "warning", f"{failed} Try fewer components, or exclude outlying samples."
+    for warning in summary["warnings"]:
+        if warning["code"] not in _SAID_ELSEWHERE:
+            yield "warning", advice(warning)
+    for name, tensor in summary["tensors"].items():
+        if tensor["outliers"]:
+            names = listed([outlier["name"] for outlier in tensor["outliers"]])
+            yield "note", f"Look next at the outlying samples of {name}: {names}."
+    if not split_half and not summary.get("prediction"):
+        first = next(iter(summary["tensors"].values()))
+        if first["shape"][first["modes"].index(first["sample_mode"])] >= 4 * max(first["rank"], 2):
+            yield "note", f"Not validated yet: add split_half({first['sample_mode']}) to the model."

@@ -1,0 +1,88 @@
+"""A result folder, read back."""
+
+import json
+import os
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cpdsl.errors import mistake
+from cpdsl.result import FORMAT, Record, Result, SlicedMatrix
+from cpdsl.store.codec import decode, read_arrays
+from cpdsl.store.swap import current
+
+SUMMARY, ARRAYS, CONTENTS, DETAILS = "summary.json", "arrays.npz", "contents.json", "details.npz"
+_DAMAGE = (
+    *(OSError, EOFError, zipfile.BadZipFile, NotImplementedError, MemoryError, RecursionError),
+    *(ValueError, LookupError, TypeError, AttributeError, StopIteration),
+)
+
+
+def read_contents(folder: Path) -> dict[str, Any] | None:
+    """None where the folder has no list of contents that cpdsl wrote."""
+    try:
+        contents = json.loads(current(folder, CONTENTS).read_text(encoding="utf-8"))
+    except _DAMAGE:
+        return None
+    if not isinstance(contents, dict) or contents.get("written_by") != "cpdsl":
+        return None
+    _check_format(folder, contents)
+    return contents if isinstance(contents.get("files"), list) else None
+
+
+def _check_format(folder: Path, document: dict[str, Any]) -> None:
+    number = document.get("format")
+    if isinstance(number, int) and number > FORMAT:
+        message = f"The result in {folder} has format {number}, and this cpdsl knows formats up to {FORMAT}."
+        raise mistake("newer-format", message, "Update cpdsl.")
+
+
+def open_result(folder: str | os.PathLike[str]) -> Result:
+    folder = Path(folder)
+    contents = read_contents(folder)
+    if contents is None and not os.path.isfile(current(folder, SUMMARY)):
+        raise mistake(
+            "no-result", f"{folder} is not a result folder.", "Give the folder that cpdsl fit wrote."
+        )
+    part = SUMMARY
+    try:
+        summary = json.loads(current(folder, SUMMARY).read_text(encoding="utf-8-sig"))
+        _check_format(folder, summary)
+        part = CONTENTS
+        if contents is None:
+            raise ValueError
+        part = ARRAYS
+        named = read_arrays(current(folder, ARRAYS))
+        part = DETAILS
+        details = read_arrays(current(folder, DETAILS))
+        part = "one of its files"
+        parts = {name: decode(value, details) for name, value in contents["result"].items()}
+        parts["matrices"] = {name: replace(m, values=named[name]) for name, m in parts["matrices"].items()}
+        stored = contents["record"]
+        where = (folder.resolve() / stored["model_folder"]).resolve()
+        record = Record(**stored | {"model_folder": where, "files": tuple(stored["files"])})
+        result = Result(summary=summary, record=record, **parts)
+        _check_whole(result)
+    except _DAMAGE:
+        raise mistake(
+            "damaged-result",
+            f"The result in {folder} is damaged: {part} is missing, cut short or from another fit.",
+            "Restore the folder from a copy, or fit the model again.",
+        ) from None
+    return result
+
+
+def _check_whole(result: Result) -> None:
+    """Raises, now and not at some later use, if the files do not belong together."""
+    for matrix in result.matrices.values():
+        if isinstance(matrix, SlicedMatrix):
+            shape = (len(matrix), max(axis.size for axis in matrix.slice_axes), matrix.columns.size)
+        else:
+            shape = (matrix.rows.size, matrix.columns.size)[: matrix.values.ndim or 1]  # type: ignore[assignment]
+        if matrix.shape != shape or matrix.values.dtype.kind not in "biufc":
+            raise ValueError
+    for name in result.tensors:
+        if {factor.shape[-1] for factor in result.factors(name)} != {result.summary["tensors"][name]["rank"]}:
+            raise ValueError
+    result.verdict()
