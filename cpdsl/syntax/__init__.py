@@ -3,17 +3,28 @@
 Mistakes in statements are kept in the tree. Only a file that cannot be read at all raises CpdslError.
 """
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from cpdsl import tree
-from cpdsl.errors import mistake
+from cpdsl.errors import CpdslError, mistake
+from cpdsl.syntax.lines import with_comments
 from cpdsl.syntax.source import MAX_CHARACTERS, Source, too_large
 from cpdsl.syntax.text import parse_text
+from cpdsl.syntax.text_writer import text_lines
 
-__all__ = ["parse_text", "read_model"]
+__all__ = ["format_model", "parse_text", "parse_yaml", "read_model", "schema"]
 
 _MAX_BYTES = 4 * MAX_CHARACTERS
+
+
+def parse_yaml(text: str, name: str = "<model>") -> tree.ModelFile:
+    from cpdsl.syntax.yaml_model import read_yaml
+
+    source = Source(text, name)
+    return source.finish(read_yaml(source), "yaml")
 
 
 def read_model(path: str | PathLike[str]) -> tree.ModelFile:
@@ -35,7 +46,35 @@ def read_model(path: str | PathLike[str]) -> tree.ModelFile:
         raise mistake(
             "not-text",
             "The model is not plain text in the encoding UTF-8.",
-            "Save it again as UTF-8. In Notepad: File, Save As, Encoding: UTF-8 (not ANSI, Unicode or UTF-16).",
+            "Save it again as UTF-8. In Notepad: File, Save As, Encoding: UTF-8 (not ANSI or UTF-16).",
             before.span(len(before.text) - 1, len(before.text)),
         ) from None
-    return parse_text(text, str(path))
+    return (parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_text)(text, str(path))
+
+
+def format_model(file: tree.ModelFile, to: str | None = None) -> str:
+    """The canonical layout, with every comment. `to` is "cpd" or "yaml"; by default the file's own syntax."""
+    if file.diagnostics:
+        raise CpdslError(*file.diagnostics)  # what could not be read would be lost
+    if (to or file.syntax) == "cpd":
+        lines = text_lines(file)
+    elif (to or file.syntax) == "yaml":
+        from cpdsl.syntax.yaml_writer import yaml_lines
+
+        lines = yaml_lines(file)
+    else:
+        raise mistake("unknown-syntax", f"There is no syntax called {to}.", "Choose cpd or yaml.")
+    return with_comments(lines, file, keep_empty_lines=to in (None, file.syntax))
+
+
+def schema(
+    load_options: Mapping[str, str] | None = None, examples: Mapping[str, list[str]] | None = None
+) -> dict[str, Any]:
+    """JSON Schema for YAML models.
+
+    `load_options` describes each option of load(). `examples` gives statements that an editor can offer
+    under "constraints", "prepare" and "analyses".
+    """
+    from cpdsl.syntax.json_schema import build_schema
+
+    return build_schema(load_options or {}, examples or {})

@@ -11,7 +11,6 @@ from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 50
-MAX_ALIASED_VALUES = 10_000
 MAX_MISTAKES = 100
 
 # Control characters, and code points that are no characters. A message would send them to the terminal.
@@ -74,9 +73,12 @@ class Source:
         line, column = self._lines[row], start - self._line_starts[row]
         return Span(self.name, row + 1, column + 1, max(1, min(end - start, len(line) - column)), line)
 
+    def mark_unread(self, text: str) -> None:
+        self.unread_names.update(re.findall(r"[^\W\d]\w*", text))
+
     def report(self, error: CpdslError, unread_text: str = "") -> None:
         self.diagnostics += error.diagnostics
-        self.unread_names.update(re.findall(r"[^\W\d]\w*", unread_text))
+        self.mark_unread(unread_text)
         if len(self.diagnostics) >= MAX_MISTAKES:
             raise TooManyMistakes(
                 *self.diagnostics[:MAX_MISTAKES],

@@ -47,11 +47,15 @@ def parse_text(text: str, name: str = "<model>") -> tree.ModelFile:
     return source.finish(read_statements(source, source.text, source.span), "cpd")
 
 
-def read_statements(source: Source, text: str, locate: Locate) -> list[tree.Statement]:
+def read_statements(
+    source: Source, text: str, locate: Locate, as_steps: bool = False
+) -> list[tree.Statement]:
     """The statements that can be read. Comments and mistakes go to `source`."""
     scanner = _grammar()[1]
     words = list(scanner.words(text, locate))
     source.comments += [tree.Comment(w.text.rstrip(), span=w.span) for w in words if w.type == "COMMENT"]
+    if as_steps:
+        words = [Word("COMMA", ",", word.span) if word.text == "|" else word for word in words]
     statements = []
     for statement in scanner.statements([word for word in words if word.type != "COMMENT"]):
         try:

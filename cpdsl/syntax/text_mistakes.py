@@ -33,7 +33,7 @@ _SIGN_REMEDIES = {
 
 
 def explain(words: list[Word], index: int, accepted: Collection[str]) -> CpdslError:
-    """`index` is where reading stopped, one past the words if they ended early. `accepted` could come next."""
+    """Reading stopped at `index`, one past the words if they ended early. `accepted` could come next."""
     stray = next((word for word in words if word.type == "OTHER" and word.text[0] in "\"'“”„‘’‚"), None)
     if stray:
         return mistake(
@@ -57,7 +57,9 @@ def explain(words: list[Word], index: int, accepted: Collection[str]) -> CpdslEr
     if "~" in accepted:
         remedy = "A statement looks like A >= 0, unimodal(B) or X ~ cp(A, B, C, rank=3)."
         if len(words) == 1:
-            remedy += " Name one matrix in each: A >= 0, B >= 0"
+            remedy = (
+                "Name one matrix in each statement: A >= 0, B >= 0. A step needs brackets: normalize(sample)."
+            )
         return mistake("not-a-statement", "This is not a whole statement.", remedy, whole)
     message = f"The statement ends too early, after {words[-1].text}"
     return mistake("unfinished-statement", message, _form(words) or _expected(accepted), words[-1].span)

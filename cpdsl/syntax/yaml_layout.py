@@ -1,0 +1,98 @@
+"""Which keys a YAML model has and what each holds. The descriptions are also an editor's hover help."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, WithJsonSchema
+
+from cpdsl.syntax.yaml_nodes import Listing, Scalar, Table
+
+_TEXT = {"type": "string"}
+_FORMULA = {"type": ["number", "string"]}
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, Scalar) else [] if value is None else value
+
+
+Word = Annotated[InstanceOf[Scalar], WithJsonSchema(_TEXT)]
+Formula = Annotated[InstanceOf[Scalar], WithJsonSchema(_FORMULA)]
+Shape = Annotated[InstanceOf[Listing], WithJsonSchema({"type": "array", "items": _FORMULA})]
+Settings = Annotated[InstanceOf[Table], WithJsonSchema({"type": "object"})]
+Statements = Annotated[
+    list[Word],
+    BeforeValidator(_as_list),
+    WithJsonSchema({"type": ["array", "string", "null"], "items": _TEXT}),
+]
+
+
+def _key(description: str, example: str, **default: Any) -> Any:
+    """The example is what a message shows when the key holds the wrong kind of thing."""
+    return Field(description=f"{description} Example: {example}", **(default or {"default": None}))
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Noise(_Entry):
+    sd: Any = _key(
+        "The standard deviation: one level, a known array of the tensor's shape, or {mode: levels}.",
+        "sd: 0.1",
+    )
+    cov: Settings | None = _key(
+        "For each mode, its covariance: a known matrix, ar1(0.8) or estimate().", "cov: {emission: Sigma}"
+    )
+    robust: Annotated[InstanceOf[Scalar], WithJsonSchema({"type": "boolean"})] | None = _key(
+        "Down-weight spikes and leftover scatter.", "robust: true"
+    )
+
+
+class Tensor(_Entry):
+    """The data and its CP model. Any other key is an option of load()."""
+
+    model_config = ConfigDict(extra="allow")
+
+    file: Any = _key(
+        "A file, a pattern or a list of files, relative to the model file. Leave it out to use --data.",
+        "file: eems/*.csv",
+    )
+    modes: list[Word] = _key("A name for each mode.", "modes: [sample, emission, excitation]", default=...)
+    factors: list[Word] | None = _key(
+        "A matrix for each mode. A name used in two tensors is a shared factor. "
+        "With one tensor this may be left out, and factors take their modes' names.",
+        "factors: [A, B, C]",
+    )
+    rank: Formula | None = _key("The number of components, or a param.", "rank: 3")
+    weights: Any = _key("A name for explicit component weights.", "weights: w")
+    prepare: Statements = _key(
+        "Steps applied to the data, in order.", "prepare: [crop(emission=300..580)]", default=[]
+    )
+    noise: Noise | None = _key("What is known of the measurement noise.", "noise: {sd: 0.1}")
+
+
+class Document(_Entry):
+    """A constrained CP (PARAFAC) model."""
+
+    model_config = ConfigDict(title="cpdsl model")
+
+    params: dict[str, Formula] | None = _key(
+        "Named numbers, usable wherever a number is. --set overrides them.", "params: {lam: 0.1}"
+    )
+    tensors: dict[str, Tensor] | None = _key(
+        "The data, each under its name.", "tensors: {X: {file: X.npy, modes: [a, b, c], rank: 3}}"
+    )
+    known: dict[str, Any] | None = _key(
+        "Constant matrices: a path, a table with file and options of load(), rows of numbers, "
+        "or nothing where --data supplies it.",
+        "known: {D: library.csv}",
+    )
+    unknown: dict[str, Shape | None] | None = _key(
+        "Free matrices, with a shape where it cannot be inferred.", "unknown: {H: [2, 3]}"
+    )
+    constraints: Statements = _key(
+        "Constraints, couplings and penalties.", "constraints: [A >= 0, unimodal(B)]", default=[]
+    )
+    fit: Settings | None = _key("Settings of the solver, all optional.", "fit: {starts: 10, seed: 1}")
+    analyses: Statements = _key(
+        "Analyses that run after the fit.", "analyses: [split_half(sample)]", default=[]
+    )

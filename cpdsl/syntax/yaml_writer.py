@@ -1,0 +1,212 @@
+"""A model's statements as lines of YAML.
+
+A statement goes under its own key only if it reads back unchanged from there. Any other is listed under
+`constraints`, which takes every statement of the text grammar.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from cpdsl import tree
+from cpdsl.syntax.lines import WIDTH, Line, origin, side_by_side
+from cpdsl.syntax.source import Source
+from cpdsl.syntax.yaml_layout import Document, Tensor
+from cpdsl.syntax.yaml_model import read_yaml
+from cpdsl.syntax.yaml_nodes import Table, Value, read_nodes
+
+_ANALYSES = ("split_half", "jackknife", "calibrate")
+_SAFE_WITHOUT_QUOTES = re.compile(r"(?!.*(?:: | #|[: ]$|\t))(?:[\w./(]|-[\w.])")
+
+Keys = tuple[str, ...]
+
+
+@dataclass
+class _Field:
+    """`key: text`, or `key:` above a list of lines."""
+
+    keys: Keys
+    text: str
+    origin: list[int]
+    items: tuple[Line, ...] = ()
+
+
+def _quoted(text: str) -> str:
+    return f'"{text}"' if not re.search(r'["\\]', text) else "'" + text.replace("'", "''") + "'"
+
+
+def _scalar(text: str) -> str:
+    return text if _SAFE_WITHOUT_QUOTES.match(text) and text != "null" else _quoted(text)
+
+
+def _path(text: tree.Text) -> str:
+    is_plain = re.fullmatch(r"(?:[^\W\d]|\.*/)[\w./*-]*", text.value) and text.value != "null"
+    return text.value if is_plain else _quoted(text.value)
+
+
+def _flow(node: tree.Expression, write_text: Callable[[tree.Text], str] | None = None) -> str:
+    match node:
+        case tree.Items(items=items):
+            return f"[{', '.join(_flow(item, write_text) for item in items)}]"
+        case tree.Pairs(pairs=pairs):
+            return "{" + ", ".join(f"{_flow(k, _label)}: {_flow(v, write_text)}" for k, v in pairs) + "}"
+        case tree.Text() if write_text:
+            return write_text(node)
+    return _scalar(str(node))
+
+
+def _label(text: tree.Text) -> str:
+    return _quoted(text.value)
+
+
+def _listed(groups: list[list[tree.Statement]]) -> tuple[Line, ...]:
+    """A pipeline is written on one line here, since each item is one line."""
+    texts = (", ".join(map(str, group)).replace("\n   ", "") for group in groups)
+    return tuple(
+        Line(f"- {_scalar(text)}", origin(*group)) for text, group in zip(texts, groups, strict=True)
+    )
+
+
+def _load(keys: Keys, source: tree.Expression | None) -> Iterator[_Field]:
+    if isinstance(source, tree.Call):
+        yield from (_Field((*keys, "file"), _flow(file, _path), origin(file)) for file in source.arguments)
+        for key, value in source.options:
+            yield _Field((*keys, key.name), _flow(value, _label), origin(key, value))
+
+
+def _known(keys: Keys, statement: tree.KnownDeclaration) -> Iterator[_Field]:
+    match statement.source:
+        case tree.Call(arguments=(tree.Text() as path,), options=()):
+            yield _Field(keys, _path(path), origin(statement))
+        case tree.Call() | None:
+            yield _Field(keys, "", origin(statement.name))
+            yield from _load(keys, statement.source)
+        case tree.Items(items=rows) if len(origin(*rows)) > 1 or len(str(statement)) > WIDTH:
+            lines = tuple(Line(f"- {_flow(row)}", origin(row)) for row in rows)
+            yield _Field(keys, "", origin(statement.name), lines)
+        case source:
+            yield _Field(keys, _flow(source), origin(statement))
+
+
+def _fields(statement: tree.Statement) -> Iterator[_Field]:
+    match statement:
+        case tree.ParamDeclaration(name=name, value=value):
+            yield _Field(("params", name.name), _flow(value), origin(statement))
+        case tree.KnownDeclaration(name=name):
+            yield from _known(("known", name.name), statement)
+        case tree.UnknownDeclaration(name=name, shape=shape):
+            yield _Field(("unknown", name.name), _flow(tree.Items(shape)) if shape else "", origin(statement))
+        case tree.TensorDeclaration(name=name, modes=modes, source=source, steps=steps):
+            keys = ("tensors", name.name)
+            yield _Field(keys, "", origin(name))
+            yield from _load(keys, source)
+            yield _Field((*keys, "modes"), _flow(tree.Items(modes)), origin(*modes))
+            if steps:
+                yield _Field((*keys, "prepare"), "", [], _listed([[step] for step in steps]))
+        case tree.Distribution(subject=tree.Name(name=tensor), model=model) if model.function.name == "cp":
+            yield _Field(
+                ("tensors", tensor, "factors"), _flow(tree.Items(model.arguments)), origin(model.function)
+            )
+            yield from (_Field(("tensors", tensor, k.name), _flow(v), origin(k, v)) for k, v in model.options)
+        case tree.Relation(
+            operands=(tree.Call(function=key, arguments=(tree.Name(name=tensor), *mode)), value)
+        ):
+            if key.name in ("sd", "cov"):
+                yield _Field(
+                    ("tensors", tensor, "noise", key.name, *map(str, mode)), _flow(value), origin(key, value)
+                )
+        case tree.Call(function=tree.Name(name="robust") as key, arguments=(tree.Name(name=tensor),)):
+            yield _Field(("tensors", tensor, "noise", "robust"), "true", origin(key))
+        case tree.Call(function=tree.Name(name="fit") as key, options=options):
+            yield _Field(("fit",), "" if options else "{}", origin(key))
+            for key, value in options:
+                text = _flow(value, _path if key.name == "init" else None)
+                yield _Field(("fit", key.name), text, origin(key, value))
+
+
+def _render(fields: list[_Field], key_lines: dict[Keys, int]) -> list[Line]:
+    by_keys = {field.keys: field for field in fields}
+    children: dict[Keys, dict[str, None]] = defaultdict(dict)
+    for field in fields:
+        for depth, key in enumerate(field.keys):
+            children[field.keys[:depth]][key] = None
+
+    def under(parent: Keys) -> Iterator[Line]:
+        names = list(children[parent])
+        if not parent:
+            names.sort(key=list(Document.model_fields).index)
+        elif parent[0] == "tensors" and len(parent) == 2:
+            order = list(Tensor.model_fields)  # options of load() follow the file
+            names.sort(key=lambda name: order.index(name) if name in order else 0.5)
+        indent = "  " * len(parent)
+        for name in names:
+            keys = (*parent, name)
+            field = by_keys.get(keys, _Field(keys, "", []))
+            where = sorted({key_lines[keys], *field.origin}) if keys in key_lines else field.origin
+            yield Line(f"{indent}{name}: {field.text}".rstrip(), where)
+            yield from (
+                replace(item, text=f"{indent}  {item.text}", comments_above=[]) for item in field.items
+            )
+            yield from under(keys)
+
+    return list(under(()))
+
+
+def _reads_back(statement: tree.Statement, fields: list[_Field]) -> bool:
+    keys = fields[0].keys
+    if keys[0] == "tensors" and len(keys) > 2:
+        fields = [_Field((*keys[:2], "modes"), "[a]", []), *fields]
+    source = Source("\n".join(line.text for line in _render(fields, {})), "")
+    return statement in read_yaml(source) and not source.diagnostics
+
+
+def _key_lines(value: Value | None, parent: Keys = ()) -> Iterator[tuple[Keys, int]]:
+    if isinstance(value, Table):
+        for key, scalar in value.key_scalars.items():
+            yield (*parent, key), scalar.span.line
+            yield from _key_lines(value[key], (*parent, key))
+
+
+def yaml_lines(file: tree.ModelFile) -> list[Line]:
+    modelled = {str(s.subject) for s in file.statements if isinstance(s, tree.Distribution)}
+    fields: dict[Keys, _Field] = {}
+    with_children: set[Keys] = set()
+    placed: set[int] = set()
+    tensors = [s for s in file.statements if isinstance(s, tree.TensorDeclaration)]
+    tensors.sort(key=lambda tensor: tensor.name.name not in modelled)
+    for statement in [*tensors, *(s for s in file.statements if not isinstance(s, tree.TensorDeclaration))]:
+        own = list(_fields(statement))
+        if not own or any(field.keys in fields or field.keys in with_children for field in own):
+            continue
+        keys = own[0].keys
+        if isinstance(statement, tree.TensorDeclaration):
+            # Alone under `tensors`, it would gain a cp() that nobody wrote.
+            has_place = keys[1] in modelled or ("tensors",) in with_children
+        else:
+            has_place = keys[0] != "tensors" or (keys[:2] in fields and keys[:4] not in fields)
+        if has_place and _reads_back(statement, own):
+            fields.update((field.keys, field) for field in own)
+            with_children.add(keys[:-1])
+            placed.add(id(statement))
+    _drop_default_factors(fields)
+
+    rest = [statement for statement in file.statements if id(statement) not in placed]
+    for key in ("constraints", "analyses"):
+        listed = [
+            s
+            for s in rest
+            if (isinstance(s, tree.Call) and s.function.name in _ANALYSES) == (key == "analyses")
+        ]
+        if listed:
+            fields[key,] = _Field((key,), "", [], _listed(side_by_side(listed)))
+    old_keys = _key_lines(read_nodes(Source(file.text, file.name))) if file.syntax == "yaml" else ()
+    return _render(list(fields.values()), dict(old_keys))
+
+
+def _drop_default_factors(fields: dict[Keys, _Field]) -> None:
+    tensors = [keys for keys in fields if keys[0] == "tensors" and len(keys) == 2]
+    if len(tensors) == 1:
+        factors, modes, rank = (fields.get((*tensors[0], key)) for key in ("factors", "modes", "rank"))
+        if factors and modes and rank and factors.text == modes.text:
+            del fields[factors.keys]
