@@ -1,5 +1,6 @@
 """Where and how a model runs. Nothing here changes a result."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,3 +35,41 @@ class Runtime:
     @property
     def tasks(self) -> Tasks:
         return self.cluster or InProcess()
+
+
+def available_memory(limit: int | None) -> int:
+    """The bytes that a run may use: `limit`, or else what the machine and this process's limits leave."""
+    if limit is not None:
+        return limit
+    import psutil
+
+    room = [psutil.virtual_memory().available, *_room_in_control_group()]
+    if sys.platform != "win32":
+        import resource
+
+        used = psutil.Process().memory_info()
+        for kind, taken in (
+            (resource.RLIMIT_DATA, getattr(used, "data", used.rss)),
+            (resource.RLIMIT_AS, used.vms),
+        ):
+            allowed = resource.getrlimit(kind)[0]
+            if allowed != resource.RLIM_INFINITY:
+                room.append(allowed - taken)
+    return max(0, min(room))
+
+
+def _room_in_control_group() -> Iterable[int]:
+    """What Linux containers and batch jobs leave. Cached file pages can be reclaimed, so they are free."""
+    root, membership = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        limit, used = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+        own = Path(group.lstrip("/"))
+        for folder in (root / controllers / level for level in (own, *own.parents)):
+            try:
+                counts = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                yield int((folder / limit).read_text()) - int(counts.get(used, 0))
+            except (OSError, ValueError):  # no such group here, or a limit of "max"
+                continue

@@ -1,0 +1,119 @@
+"""From a file's order of dimensions to the model's order of modes, with measured axes ascending."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.data.readers.block import Block
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.names import MEASURED, kind_of, sizes
+from cpdsl.data.readers.stored import Stored
+from cpdsl.dataset import Axis, Dataset
+from cpdsl.errors import mistake
+
+_LIGHT = ("emission", "excitation", "wavelength")
+
+
+def mode_order(block: Block, modes: Sequence[str]) -> list[int]:
+    """For each mode, its dimension: by name, else by kind, else in the order that the file has."""
+    order: dict[int, int] = {}
+    for key in (str.casefold, kind_of, lambda name: kind_of(name) in _LIGHT):
+        free = [i for i in range(len(modes)) if i not in order]
+        unused = [j for j in range(len(modes)) if j not in order.values()]
+        for i in free:
+            found = [j for j in unused if key(block.titles[j]) == key(modes[i])]
+            if key(modes[i]) and len(found) == 1 == sum(key(modes[k]) == key(modes[i]) for k in free):
+                order[i] = found[0]
+    rest = iter(j for j in range(len(modes)) if j not in order.values())
+    return [order[i] if i in order else next(rest) for i in range(len(modes))]
+
+
+def in_mode_order(block: Block, modes: tuple[str, ...] | None) -> Block:
+    if modes is None:
+        return block
+    block = block.without_single(len(modes))
+    if len(block.shape) != len(modes):
+        message = (
+            f"{block.name} is {sizes(block.shape)}, but {len(modes)} modes are declared: {', '.join(modes)}."
+        )
+        remedy = "Name one mode for each dimension."
+        if len(block.shape) < len(modes):
+            remedy += ' If it is unfolded, give its sizes in load(...): shape=[5, 201, 61] or shape="DimX".'
+        raise mistake("wrong-order", message, remedy)
+    order = mode_order(block, modes)
+    if order == sorted(order):
+        return block
+    stored = ", ".join(modes[order.index(j)] for j in range(len(modes)))
+    return block.transposed(order).noted(f"reordered from {stored} to the declared order")
+
+
+def _settled(axis: Axis, kind: str, is_first: bool) -> Axis:
+    """Whether rows are named or measured. Samples are named even by numbers, so that 007 stays 007."""
+    if axis.values is None:
+        return axis
+    if kind == "sample" or (not kind and any(re.match(r"0\d", label) for label in axis.labels or ())):
+        return replace(axis, measured=False)
+    if axis.labels is not None and all(re.fullmatch(r"[-+−\d.,eE\s]+", label) for label in axis.labels):
+        axis = replace(axis, labels=None)
+    steps = np.diff(np.asarray(axis.values))
+    in_order = len(steps) > 1 and ((steps > 0).all() or (steps < 0).all())
+    counts = in_order and min(np.asarray(axis.values)) in (0, 1) and (abs(steps) == 1).all()
+    unnamed = (
+        not kind and axis.unit != "m/z" and (axis.measured or (in_order and not is_first and not counts))
+    )
+    unit = axis.unit or {"emission": "nm", "excitation": "nm", "mass": "m/z"}.get(kind, "")
+    return replace(axis, unit=unit, measured=bool(kind in MEASURED or unnamed))
+
+
+def ascending(block: Block, dimension: int, mode: str, is_first: bool) -> Block:
+    kind = kind_of(mode) or kind_of(block.titles[dimension])
+    axis = _settled(block.axes[dimension], kind, is_first)
+    block = block.with_axis(dimension, axis)
+    if kind in _LIGHT and axis.values is None and axis.labels:
+        words = [label for label in axis.labels if not re.fullmatch(r"[\d.,]+", label)]
+        if 0 < 2 * len(words) < axis.size:
+            message = f'{block.name} has "{words[0][:40]}" among the wavelengths of {mode or kind}.'
+            raise mistake("not-a-number", message, "Correct it, or remove its row or column.")
+    if not axis.measured or axis.values is None or (np.diff(axis.values) > 0).all():
+        return block
+    rows = np.argsort(axis.values, kind="stable")
+    repeated = axis.values[rows][1:][np.diff(axis.values[rows]) == 0]
+    if repeated.size:
+        message = f"{block.name} has {mode or kind} {repeated[0]:g} more than once."
+        raise mistake("repeated-axis-value", message, "Remove or average the repeated rows or columns.")
+    return block.take(dimension, rows).noted(f"{mode or kind or 'axis'} sorted ascending")
+
+
+def finish(block: Block, request: Request) -> Dataset:
+    """A block in mode order as a Dataset. A `known` keeps the order of its file."""
+    if 0 in block.shape:
+        raise mistake("empty-data", f"{block.name} is empty: {sizes(block.shape)}.", "Check the data.")
+    for dimension, title in enumerate(block.titles):
+        if request.modes:
+            block = ascending(block, dimension, request.modes[dimension], dimension == 0)
+        else:
+            axis = _settled(block.axes[dimension], kind_of(title), is_first=True)
+            rising = axis.values is not None and bool((np.diff(axis.values) > 0).all())
+            block = block.with_axis(dimension, replace(axis, measured=axis.measured and rising))
+    values = block.values
+    if marks := [mark for mark in request.listed("missing") if isinstance(mark, int | float)]:
+        if isinstance(values, Stored):
+            values = replace(
+                values, packing=replace(values.packing, missing=(*values.packing.missing, *marks))
+            )
+        else:
+            values = np.where(np.isin(values, marks), np.nan, values)
+    if isinstance(values, np.ndarray):
+        values = np.asarray(values, order="C")
+    ragged = len({axis.size for axis in block.slice_axes}) > 1
+    slice_axes = block.slice_axes
+    if slice_axes and (
+        block.axes[0].size != len(slice_axes) or kind_of(block.titles[0]) not in ("", "sample")
+    ):
+        if ragged:
+            message = f"The slices of {block.name} differ in length, so their mode must come first."
+            raise mistake("ragged-order", message, "Declare the modes as in X(sample, time, spectrum).")
+        slice_axes = ()
+    return Dataset(values, block.axes, block.slice_mode if ragged else None, slice_axes, notes=block.notes)

@@ -1,0 +1,110 @@
+"""The cells of a text file or workbook, before any meaning is given to them."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.limits import MOST_TABLE_BYTES, check_archive, check_table, check_unpacked, reading
+from cpdsl.data.readers.names import listing
+from cpdsl.data.readers.sheet import Sheet
+from cpdsl.data.readers.sources import Source
+from cpdsl.errors import mistake, suggest
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_SPACED_NUMBERS = re.compile(r"\s*(?:[-+]?\d[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)? +)+[-+]?\d+,\d\S*\s*")
+
+
+def read_sheets(source: Source, request: Request) -> list[Sheet]:
+    """The one table of a text file, or the sheets of a workbook that hold anything."""
+    with reading(source.name, "a table"):
+        check_unpacked(source.name, source.size, MOST_TABLE_BYTES)
+        with source.open() as file:
+            content = file.read()
+    if content.startswith((_ZIP, _OLD_EXCEL)):
+        with reading(source.name, "a workbook"):
+            sheets = list(_workbook(source, content, request))
+    else:
+        sheets = [_text(source, content, request)]
+    sheets = [sheet for sheet in sheets if sheet.filled.any()]
+    if not sheets:
+        raise mistake("empty-data", f"{source.name} is empty.", "Export it again, or leave it out.")
+    return sheets
+
+
+def _text(source: Source, content: bytes, request: Request) -> Sheet:
+    from charset_normalizer import from_bytes
+
+    text = str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=10, steps=1).best() or "\0")
+    if content and "\0" in text:
+        remedy = "Export it from the instrument's program as text, CSV or Excel."
+        raise mistake("unreadable-file", f"{source.name} is not text, nor a format that cpdsl reads.", remedy)
+    text = text.strip("\0\x1a\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    declared = re.match(r'"?sep=(.)"?\n', text)
+    text = text[declared.end() - 1 :] if declared else text
+    separator = declared[1] if declared else _separator(text, request)
+    check_table(source.name, text.count(separator) // (4 if separator == " " else 1) + 4 * text.count("\n"))
+    if separator == " ":
+        text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+    with reading(source.name, "a table"):
+        rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
+    return Sheet(source.name, source.label, rows, request, separator)
+
+
+def _separator(text: str, request: Request) -> str:
+    """The separator of most of the file's text, so that a title or a log does not decide."""
+    lines = re.sub(r'"[^"\n]*"', "q", text[:200_000]).split("\n")
+    lines = [line for line in lines if re.search(r"\d", line)] or lines
+    weights = [1 + sum(map(line[:200].count, "0123456789")) * (1 + len(line) // 200) for line in lines]
+
+    def prevails(found: list[Any]) -> bool:
+        return 2 * sum(w for w, has in zip(weights, found, strict=True) if has) > sum(weights)
+
+    for separator in "\t;|":
+        if prevails([separator in line for line in lines]):
+            return separator
+    if prevails([_SPACED_NUMBERS.fullmatch(line[:2000].rstrip(",eE+- ")) for line in lines]):
+        return " "
+    if prevails(["," in line for line in lines]):
+        title = text.lstrip().partition("\n")[0]
+        one_column = all(re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line.strip()) for line in lines[1:])
+        decimals = (
+            request.options.get("decimal") == "," or "," not in title or re.search(r",0\d", text[:9999])
+        )
+        return ";" if one_column and decimals else ","
+    return " " if prevails([re.search(r"\S +[-+.]?\d\S* *$", line[-80:]) for line in lines]) else ","
+
+
+def _workbook(source: Source, content: bytes, request: Request) -> Iterator[Sheet]:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    if content.startswith(_ZIP):
+        _check_extent(source.name, zipfile.ZipFile(io.BytesIO(content)))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    names = book.sheet_names
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    for wanted in request.listed("sheet") or visible:
+        name = str(wanted)
+        if name not in names and isinstance(wanted, int) and 1 <= wanted <= len(names):
+            name = names[wanted - 1]
+        if name not in names:
+            remedy = suggest(name, names) or f"Its sheets are {listing(names)}."
+            raise request.refuse("sheet", f"{source.name} has no sheet {name}.", remedy)
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        yield Sheet(f"{source.name}, sheet {name}" if len(names) > 1 else source.name, name, rows, request)
+
+
+def _check_extent(name: str, archive: zipfile.ZipFile) -> None:
+    """One stray cell far from the rest would be read as a rectangle of billions."""
+    check_archive(name, archive, MOST_TABLE_BYTES)
+    for member in archive.infolist():
+        content = archive.read(member)
+        if "worksheets/" in member.filename and re.search(rb' r="(?:[A-Z]{3}|[A-Z]+\d{5})', content):
+            columns = set(re.findall(rb' r="([A-Z]+)\d+"[^>/]*>', content))
+            height = max(map(int, set(re.findall(rb' r="[A-Z]+(\d+)"[^>/]*>', content))), default=0)
+            width = max((sum((c - 64) * 26**i for i, c in enumerate(n[::-1])) for n in columns), default=0)
+            check_table(name, height * width)

@@ -1,0 +1,99 @@
+"""What every reader is told: where files are, how much memory there is, and the options of `load`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cpdsl import tree
+from cpdsl.arguments import Counted, Params, bind, value
+from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
+
+LOAD_OPTIONS = {
+    "variable": 'The array to take from a MATLAB, NumPy, HDF5, netCDF or Zarr file: variable="X".',
+    "sheet": 'The sheet or sheets to take from a workbook: sheet="Run 2".',
+    "shape": 'Fold an unfolded matrix as MATLAB does: shape=[5, 201, 61] or shape="DimX".',
+    "axes": 'Axis values by mode, as a variable, file, list or even range: axes={emission: "EmAx"}.',
+    "labels": 'Row names by mode, as a variable, file or list: labels={sample: "names"}.',
+    "rows": "The mode that runs down the rows of each table: rows=emission.",
+    "keys": 'The columns that say which cell a row holds: keys={sample: "Name", judge: "Panellist"}.',
+    "columns": 'The columns that hold the numbers, by name or position: columns=["Area"] or columns=7:29.',
+    "header": "Whether a table's first row holds names or axis values: header=false.",
+    "row_labels": "Whether a table's first column holds names or axis values: row_labels=true.",
+    "decimal": 'The decimal mark, where a number such as 1,234 could be read both ways: decimal=",".',
+    "missing": 'Words or numbers that stand for a missing cell: missing=["n.d.", -999].',
+    "regrid": "Interpolate files with other wavelengths onto those of the first file: regrid=true.",
+    "included": "Whether to keep only the included rows of an Eigenvector DataSet: included=false.",
+}
+
+_KINDS: dict[str, tuple[type, ...]] = {
+    "variable": (str,),
+    "sheet": (str, int, list),
+    "shape": (str, list),
+    "axes": (dict,),
+    "labels": (dict,),
+    "rows": (str,),
+    "keys": (dict, list, str),
+    "columns": (str, list, Counted, int),
+    "header": (bool,),
+    "row_labels": (bool,),
+    "decimal": (str,),
+    "missing": (str, int, float, list),
+    "regrid": (bool,),
+    "included": (bool,),
+}
+
+
+@dataclass
+class Context:
+    folder: Path
+    memory: int | None = None
+    files: list[str] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call of `load`. It remembers which options were looked at, so that none is passed over."""
+
+    context: Context
+    modes: tuple[str, ...] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    spans: Mapping[str, Span | None] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)
+
+    def get(self, option: str, default: Any = None) -> Any:
+        self.used.add(option)
+        return self.options.get(option, default)
+
+    def listed(self, option: str) -> list[Any]:
+        given = self.get(option, [])
+        return given if isinstance(given, list) else [given]
+
+    def refuse(self, option: str, message: str, remedy: str = "") -> CpdslError:
+        return mistake("load-option", message, remedy or LOAD_OPTIONS[option], self.spans.get(option))
+
+    def mode(self, name: object, option: str) -> int:
+        """The position of a mode that an option names. A `known` has `rows` and `columns`."""
+        modes = self.modes or ("rows", "columns")
+        if name not in modes:
+            remedy = suggest(str(name), modes) or f"The modes are {', '.join(modes)}."
+            raise self.refuse(option, f"{option} names {name}, which is not a mode here.", remedy)
+        return modes.index(name)
+
+
+def read_call(
+    call: tree.Call, params: Params, modes: tuple[str, ...] | None, context: Context
+) -> tuple[list[str], Request]:
+    nodes = bind(call, ["file"], list(LOAD_OPTIONS), required=1)
+    options = {name: value(node, params) for name, node in nodes.items()}
+    given = options.pop("file")
+    paths = given if isinstance(given, list) else [given]
+    if not paths or not all(isinstance(path, str) and path.strip() for path in paths):
+        remedy = 'Write a file, folder or pattern in quotes: load("eems/*.csv").'
+        raise mistake("not-a-path", f"{nodes['file']} is not a file name.", remedy, nodes["file"].span)
+    request = Request(context, modes, options, {name: node.span for name, node in nodes.items()})
+    for name, option in options.items():
+        if type(option) not in _KINDS[name] or (name == "decimal" and option not in (".", ",")):
+            raise request.refuse(name, f"{name} cannot be {nodes[name]}.")
+    return paths, request

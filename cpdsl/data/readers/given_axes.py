@@ -1,0 +1,72 @@
+"""The options `axes` and `labels`."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.arguments import Between
+from cpdsl.data.readers.block import Block, axis_of
+from cpdsl.data.readers.cells import read_sheets
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.names import kind_of, sizes
+from cpdsl.data.readers.sources import TEXT, WORKBOOKS, find_sources
+from cpdsl.data.readers.variables import Variables, find_variable, variable_axis
+from cpdsl.dataset import Axis
+from cpdsl.errors import mistake
+
+
+def with_given_axes(block: Block, variables: Variables, request: Request) -> Block:
+    for option in ("axes", "labels"):
+        for mode, given in request.get(option, {}).items():
+            dimension = request.mode(mode, option)
+            if dimension >= len(block.shape):
+                raise request.refuse(option, f"{block.name} is a vector, so it has no {mode}.")
+            old = block.axes[dimension]
+            axis = _given_axis(block.name, given, old.size, variables, option, request)
+            if axis.size != old.size:
+                message = f"{option} gives {axis.size} values for {mode}, which has {old.size} rows."
+                remedy = f"{block.name} is {sizes(block.shape)}. Check the order of the modes."
+                raise request.refuse(option, message, remedy)
+            title = given if isinstance(given, str) and kind_of(given) else None
+            if {kind_of(title or ""), kind_of(mode)} == {"emission", "excitation"}:
+                raise request.refuse(option, f"{given} is given as the axis of {mode}.", "Swap the two axes.")
+            if option == "labels" or axis.values is None:
+                block = block.with_axis(dimension, replace(old, labels=axis.names()))
+            else:
+                labels = old.labels if old.values is None else None
+                block = block.with_axis(dimension, replace(old, labels=labels, values=axis.values), title)
+    for dimension, (title, axis) in enumerate(zip(block.titles, block.axes, strict=True)):
+        if block.lacks == kind_of(title) != "" and axis.values is None:
+            mode = request.modes[dimension] if request.modes else "columns"
+            message = f"{block.name} holds {axis.size} scans, but not their {block.lacks} wavelengths."
+            remedy = (
+                f"Give the first and last in load(...), as in axes={{{mode}: 230..450}}, or list them all."
+            )
+            raise mistake("axis-not-in-file", message, remedy)
+    return block
+
+
+def _given_axis(
+    file: str, given: object, size: int, variables: Variables, option: str, request: Request
+) -> Axis:
+    if isinstance(given, Between) and math.isfinite(given.high - given.low):
+        return axis_of(np.linspace(given.low, given.high, size).round(9))
+    if isinstance(given, list) and all(isinstance(entry, str | int | float) for entry in given):
+        return axis_of(given)
+    if not isinstance(given, str):
+        raise request.refuse(option, f"{option} needs a variable, a file, a list or a range with both ends.")
+    if given not in variables and given.lower().endswith(TEXT + WORKBOOKS):
+        sheet = read_sheets(find_sources(given, request.context)[0][0], Request(request.context))[0]
+        rows, columns = np.nonzero(sheet.filled)
+        if len(set(rows)) > 1:
+            rows, columns = rows[columns == 0], columns[columns == 0]
+        if len(rows) == size + 1 and sheet.is_text[rows[0], columns[0]]:
+            rows, columns = rows[1:], columns[1:]
+        if option == "axes" and sheet.is_number[rows, columns].all():
+            return axis_of(sheet.numbers[rows, columns])
+        return Axis(len(rows), tuple(map(sheet.text, rows, columns)))
+    variable = find_variable(file, variables, given, option, request)
+    if variable.order > 1:
+        raise request.refuse(option, f"{given} in {file} is {sizes(variable.shape)}, not a vector.")
+    return variable_axis(variable)

@@ -1,0 +1,62 @@
+"""What the name of a mode, column or variable says about its axis."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+MEASURED = ("emission", "excitation", "time", "wavelength")
+
+# In order of precedence: "emission wavelength" is emission, and "sample time" is a time.
+_KINDS = {
+    "emission": r"em|emi|emm|emis|\w*emm?iss?ion\w*|em(ax|axis|wl|wave\w*|nm)|(wl|lambda|nm)em",
+    "excitation": r"ex|exc|\w*excit\w*|exc?(ax|axis|wl|wave\w*|nm)|(wl|lambda|nm)ex",
+    "mass": r"mz|mass|masses|amu|ions?",
+    "time": r"times?|timeaxis|rt|retention\w*|elution\w*|minutes|seconds|scans?",
+    "wavelength": r"wave(length|number)?s?|wl|wn|lambda|λ|nm|ppm|shift|frequenc(y|ies)|spectral|spectrum",
+    "sample": r"samples?(id|name|no)?|runs?|files?|filename|names?|ids?|codes?|labels?|batch(es)?|mixtures?"
+    r"|specimens?|subjects?|objects?|injections?",
+}
+
+
+@lru_cache(maxsize=4096)
+def kinds_in(name: str) -> tuple[str, ...]:
+    """Every kind of axis that a name mentions, in the order of its words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200]).casefold().replace("m/z", "mz")
+    words = re.findall(r"[^\W\d_]+", spaced)
+    return tuple(kind for word in words for kind, pattern in _KINDS.items() if re.fullmatch(pattern, word))
+
+
+def kind_of(name: str) -> str:
+    """'emission', 'excitation', 'mass', 'time', 'wavelength', 'sample', or '' where the name does not say."""
+    found = kinds_in(name)
+    if "emission" in found and "excitation" in found:
+        return "wavelength"
+    return next((kind for kind in _KINDS if kind in found), "")
+
+
+def eem_modes(modes: Sequence[str]) -> tuple[int, int] | None:
+    """The positions of the emission and the excitation mode, where the names show one of each."""
+    kinds = [kind_of(mode) for mode in modes]
+    if kinds.count("emission") == 1 == kinds.count("excitation"):
+        return kinds.index("emission"), kinds.index("excitation")
+    return None
+
+
+def unit_in(name: str) -> str:
+    found = re.search(r"(?<![^\W_])(nm|min|s|ms|ppm|cm-1|Hz|µm|m/z)(?![^\W_])", name)
+    return found[1] if found else ""
+
+
+def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
+    """Sorts s2 before s10, whatever the case."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)], name
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    shown = [str(name)[:60] for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def sizes(shape: Iterable[int]) -> str:
+    return " × ".join(map(str, shape)) or "one number"

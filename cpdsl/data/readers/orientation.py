@@ -1,0 +1,78 @@
+"""Which side of an excitation-emission matrix is which. Light is emitted at longer wavelengths."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.data.readers.block import Block
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.names import eem_modes, kind_of, kinds_in
+
+_SCATTER_NM = 20  # Rayleigh scatter lies on both sides of the diagonal, so it tells nothing
+
+
+def name_sides(blocks: Sequence[Block], request: Request, must_know: bool) -> list[Block]:
+    """Titles the emission and excitation dimensions of blocks that do not say which is which."""
+    if not eem_modes(request.modes or ()):
+        return list(blocks)
+    sides = [_untitled_wavelengths(block, request.modes or ()) for block in blocks]
+    verdicts = [
+        _first_is_emission(block, pair) if pair else None for block, pair in zip(blocks, sides, strict=True)
+    ]
+    by_shape: dict[tuple[int, ...], set[bool]] = {}
+    for block, verdict in zip(blocks, verdicts, strict=True):
+        if verdict is not None:
+            by_shape.setdefault(block.shape, set()).add(verdict)
+    named = []
+    for block, pair, verdict in zip(blocks, sides, verdicts, strict=True):
+        if verdict is None and len(by_shape.get(block.shape, ())) == 1:  # a blank lies like its samples
+            (verdict,) = by_shape[block.shape]
+        if pair and verdict is not None:
+            titles = list(block.titles)
+            titles[pair[0]], titles[pair[1]] = ("emission", "excitation")[:: 1 if verdict else -1]
+            where = ("down the rows" if verdict else "along the columns") if len(titles) == 2 else "found"
+            block = replace(block, titles=tuple(titles)).noted(f"emission {where}, judged from the file")
+        elif pair and must_know:
+            message = f"{block.name}: neither the header nor the signal shows which side is emission."
+            raise request.refuse("rows", message, "Add rows=emission or rows=excitation to load(...).")
+        named.append(block)
+    return named
+
+
+def _untitled_wavelengths(block: Block, modes: Sequence[str]) -> tuple[int, int] | None:
+    if any(kind_of(title) in ("emission", "excitation") for title in block.titles):
+        return None
+    found = [
+        i
+        for i, (axis, title) in enumerate(zip(block.axes, block.titles, strict=True))
+        if kind_of(title) in ("", "wavelength") and title not in modes
+        if axis.values is not None and axis.size and axis.values.min() >= 150 and axis.values.max() <= 2500
+    ]
+    return (found[0], found[1]) if len(found) == 2 else None
+
+
+def _first_is_emission(block: Block, pair: tuple[int, int]) -> bool | None:
+    first, second = (np.asarray(block.axes[i].values) for i in pair)
+    shift = first[:, None] - second
+    level = np.zeros(shift.shape)
+    if isinstance(block.values, np.ndarray):
+        moved = np.moveaxis(block.values, pair, (-2, -1))
+        sample = moved[:8] if moved.ndim > 2 else moved
+        level = np.nan_to_num(abs(sample), posinf=0).reshape(-1, *shift.shape).max(axis=0)
+    above, below = level[shift > 0], level[shift < 0]
+    if min(above.size, below.size) >= 3 and above.any() != below.any():
+        return bool(above.any())  # one side was never scanned
+    if block.corner == "Wavelength" and second[0] > second[-1] and first[0] < first[-1] and not level.any():
+        return True  # an Aqualog export with every cell masked
+    low, high = first.min() - second.min(), first.max() - second.max()
+    longer = bool(low + high > 0) if low * high >= 0 and abs(low + high) > 1 else None
+    if longer is not None and abs(low + high) / 2 >= 0.15 * max(np.ptp(first), np.ptp(second)):
+        return longer
+    above, below = level[shift > _SCATTER_NM], level[shift < -_SCATTER_NM]
+    if min(above.size, below.size) >= 3 and max(above.mean(), below.mean()) > 2 * min(
+        above.mean(), below.mean()
+    ):
+        return bool(above.mean() > below.mean())
+    said = [kind for kind in kinds_in(block.corner) if kind in ("emission", "excitation")]
+    return said[0] == "emission" if said else longer

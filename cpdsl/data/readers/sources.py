@@ -1,0 +1,133 @@
+"""From a path, folder, pattern, list or zip to the files that it means."""
+
+import glob
+import io
+import os
+import re
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from cpdsl.data.readers.context import Context
+from cpdsl.data.readers.limits import MOST_FILES, check_archive, reading, too_large
+from cpdsl.data.readers.names import listing, natural_key
+from cpdsl.errors import mistake, suggest
+
+TEXT = (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn", ".tab")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".zarr")
+
+Paths = str | Path | Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as messages show it
+    path: Path
+    member: tuple[zipfile.ZipFile, zipfile.ZipInfo] | None = None
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    @property
+    def label(self) -> str:
+        return PurePosixPath(self.name).stem
+
+    @property
+    def size(self) -> int:
+        return self.member[1].file_size if self.member else self.path.stat().st_size
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.member[0].read(self.member[1])) if self.member else self.path.open("rb")
+
+
+def find_sources(paths: Paths, context: Context) -> tuple[list[Source], list[str]]:
+    """The files in order, and notes on any that were passed over."""
+    sources: list[Source] = []
+    notes: list[str] = []
+    for written in [paths] if isinstance(paths, str | Path) else paths:
+        with reading(str(written), "a file or folder"):
+            sources += _expand(str(written).replace("\\", "/"), context, notes)
+    known = set(context.files)
+    context.files.extend(path for path in dict.fromkeys(str(s.path) for s in sources) if path not in known)
+    return sources, notes
+
+
+def _expand(written: str, context: Context, notes: list[str]) -> list[Source]:
+    path = Path(os.path.abspath(context.folder / os.path.expanduser(written)))
+    if path.is_file() or _is_zarr(path):
+        source = Source(written.rstrip("/"), path)
+        return _data_files(written, _members(source), notes) if source.suffix == ".zip" else [source]
+    if path.is_dir():
+        return _data_files(written, _in_folder(written.rstrip("/"), path), notes)
+    # Instruments write .TXT and .txt alike, and a pattern should mean the same on every system.
+    pattern = re.sub(r"(?<=\.)[A-Za-z]+$", _any_case, os.path.expanduser(written))
+    names = (n.replace(os.sep, "/") for n in glob.glob(pattern, root_dir=context.folder, recursive=True))
+    found = [Source(name, Path(os.path.abspath(context.folder / name))) for name in names]
+    found = [s for s in found if (s.path.is_file() or _is_zarr(s.path)) and not _is_litter(s.path.name)]
+    if not found:
+        beside = os.listdir(path.parent) if path.parent.is_dir() else []
+        remedy = suggest(path.name, beside[:2000]) or f"Paths are relative to {context.folder.absolute()}."
+        what = f"No file matches {written}." if re.search(r"[*?]", written) else f"{written} does not exist."
+        raise mistake("file-not-found", what, remedy)
+    return _data_files(written, found, notes) if written.endswith("*") else _in_order(written, found)
+
+
+def _any_case(letters: re.Match[str]) -> str:
+    return "".join(f"[{letter.lower()}{letter.upper()}]" for letter in letters[0])
+
+
+def _is_zarr(path: Path) -> bool:
+    return any((path / mark).is_file() for mark in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def _in_folder(written: str, folder: Path) -> list[Source]:
+    found = []
+    for parent, folders, files in os.walk(folder):
+        stores = [name for name in folders if name.lower().endswith(".zarr")]
+        folders[:] = [name for name in folders if not _is_litter(name) and name not in stores]
+        for path in (Path(parent, name) for name in files + stores if not _is_litter(name)):
+            found.append(Source(f"{written}/{path.relative_to(folder).as_posix()}", path))
+        if len(found) > MOST_FILES:
+            break
+    return found
+
+
+def _members(source: Source) -> list[Source]:
+    """Members are read into memory and never unpacked, so their paths lead nowhere."""
+    with reading(source.name, "a zip file"):
+        archive = zipfile.ZipFile(source.path)
+    check_archive(source.name, archive)
+    found = []
+    for member in archive.infolist():
+        parts = [part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".", "..")]
+        if parts and not member.is_dir() and not any(map(_is_litter, parts)):
+            found.append(Source("/".join([source.name, *parts]), source.path, (archive, member)))
+    return found
+
+
+def _data_files(written: str, found: list[Source], notes: list[str]) -> list[Source]:
+    def is_data(source: Source) -> bool:
+        return source.suffix in TEXT + WORKBOOKS + ARRAYS and source.label.lower() != "readme"
+
+    others = sorted(PurePosixPath(source.name).name for source in found if not is_data(source))
+    if len(others) == len(found):
+        remedy = f'For text files with another ending, write a pattern such as "{written}/*.xyz".'
+        holds = f", only {listing(others)}" if others else ""
+        raise mistake("file-not-found", f"{written} holds no data files{holds}.", remedy if others else "")
+    if others:
+        notes.append(f"not data files, so not read: {listing(others)}")
+    return _in_order(written, list(filter(is_data, found)))
+
+
+def _in_order(written: str, found: list[Source]) -> list[Source]:
+    if len(found) > MOST_FILES:
+        raise too_large(f"{written} holds more than {MOST_FILES:,} files.", "Name a smaller folder.")
+    return sorted(found, key=lambda source: (natural_key(source.label), natural_key(source.name)))

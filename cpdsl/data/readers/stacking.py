@@ -1,0 +1,176 @@
+"""One sample after another into one tensor, on one grid."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.data.readers.arranging import ascending, mode_order
+from cpdsl.data.readers.block import Block
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.limits import check_fits
+from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes
+from cpdsl.dataset import Axis
+from cpdsl.errors import CpdslError, mistake
+
+_JITTER = 0.25  # the most, in nm, by which two readings of one wavelength differ
+
+
+def sample_mode(modes: Sequence[str], titles: Sequence[str]) -> int:
+    """The mode along which files are stacked: the one named like samples, else the first that is free."""
+    taken = {title.casefold() for title in titles}
+    ranks = [(mode.casefold() in taken, {"sample": 0, "": 1}.get(kind_of(mode), 2)) for mode in modes]
+    inner = {kind_of(title) for title in titles} - {""}
+    return min(range(len(modes)), key=lambda i: (ranks[i], kind_of(modes[i]) in inner))
+
+
+def stack(
+    name: str, blocks: list[Block], labels: tuple[str, ...] | None, request: Request, along: int
+) -> Block:
+    modes = list(request.modes or ("sample", *[""] * len(blocks[0].shape)))
+    stacked = modes.pop(along)
+    blocks = [_in_order(block, modes) for block in blocks]
+    axes, notes, own = [], [note for block in blocks for note in block.notes], None
+    for dimension, mode in enumerate(modes):
+        kind = kind_of(mode) or kind_of(blocks[0].titles[dimension])
+        aligned = _align(blocks, dimension, kind, request)
+        if aligned is None:
+            if (
+                own is not None
+                or kind not in ("time", "")
+                or (not kind and _is_spectral(blocks[0], dimension))
+            ):
+                raise _disagreement(blocks, dimension, mode, request)
+            own, aligned = dimension, (blocks, _shared_time(blocks, dimension), "")
+        blocks, axis, note = aligned
+        axes.append(axis)
+        notes += [f"{mode or 'axis'}: {note}"] if note else []
+    shape = (len(blocks), *(axis.size for axis in axes))
+    check_fits(name, shape, request.context)
+    values = np.full(shape, np.nan, dtype=np.result_type(float, *{block.values.dtype for block in blocks}))
+    for target, block in zip(values, blocks, strict=True):
+        target[tuple(map(slice, block.shape))] = block.array
+    titles = [mode or title for mode, title in zip(modes, blocks[0].titles, strict=True)]
+    for dimension, title in enumerate(
+        blocks[0].titles
+    ):  # keep what the file knew and the mode's name does not
+        if kind_of(title) in MEASURED and axes[dimension].values is not None:
+            axes[dimension] = replace(axes[dimension], measured=kind_of(titles[dimension]) in (*MEASURED, ""))
+    return Block(
+        name,
+        values,
+        (Axis(len(blocks), labels), *axes),
+        (stacked, *titles),
+        notes=tuple(dict.fromkeys(notes)),
+        lacks=blocks[0].lacks,
+        slice_mode=None if own is None else own + 1,
+        slice_axes=() if own is None else tuple(block.axes[own] for block in blocks),
+    )
+
+
+def _in_order(block: Block, modes: list[str]) -> Block:
+    if len(block.shape) != len(modes):
+        message = f"{block.name} is {sizes(block.shape)}, but each sample should have {len(modes)} modes."
+        raise mistake("wrong-order", message, 'Load one kind of file, with a pattern such as "*PEM.dat".')
+    block = block.transposed(mode_order(block, modes))
+    for dimension, mode in enumerate(modes):
+        block = ascending(block, dimension, mode, is_first=False)
+    return block
+
+
+def _is_spectral(block: Block, dimension: int) -> bool:
+    axis = block.axes[dimension]
+    return axis.labels is not None or (
+        axis.values is not None and (dimension > 0 or axis.values.min() >= 150)
+    )
+
+
+def _align(
+    blocks: list[Block], dimension: int, kind: str, request: Request
+) -> tuple[list[Block], Axis, str] | None:
+    """The blocks on one axis, that axis and a note; None where they have none in common."""
+    axes = [block.axes[dimension] for block in blocks]
+    first = axes[0]
+    same_size = all(axis.size == first.size for axis in axes)
+    grids = [axis.values for axis in axes if axis.values is not None]
+    if len(grids) == len(axes):
+        if same_size and all(np.array_equal(grid, grids[0]) for grid in grids):
+            return blocks, first, ""
+        if kind == "mass" and all(block.counts for block in blocks):
+            masses = np.arange(min(grid[0] for grid in grids), max(grid[-1] for grid in grids) + 1)
+            widened = [_widened(block, dimension, masses, request) for block in blocks]
+            return widened, replace(first, size=len(masses), values=masses), ""
+        if same_size and kind != "time":
+            common = np.quantile(grids, 0.5, axis=0, method="lower")
+            apart = float(abs(np.array(grids) - common).max())
+            if apart <= min(_JITTER, 0.2 * abs(np.diff(common)).min(initial=np.inf)):
+                return blocks, replace(first, values=common), f"grids up to {apart:.2g} apart were aligned"
+        if first.measured and request.get("regrid"):
+            moved = [_interpolated(block, dimension, grids[0]) for block in blocks]
+            return moved, first, f"interpolated onto the grid of {blocks[0].name}"
+    if all(axis.labels is None and axis.values is None for axis in axes):
+        return (blocks, first, "") if same_size else None
+    if any(axis.measured or (axis.labels is None and axis.values is None) for axis in axes):
+        return None
+    names = first.names()
+    if all(axis.names() == names for axis in axes):
+        return blocks, first, ""
+    if len(set(names)) == len(names) and all(sorted(axis.names()) == sorted(names) for axis in axes):
+        places = [{label: row for row, label in enumerate(axis.names())} for axis in axes]
+        rows = [np.array([place[label] for label in names]) for place in places]
+        return [b.take(dimension, r) for b, r in zip(blocks, rows, strict=True)], first, "matched by name"
+    return None
+
+
+def _shared_time(blocks: list[Block], dimension: int) -> Axis:
+    axes = [block.axes[dimension] for block in blocks]
+    longest = max(axes, key=lambda axis: axis.size)
+    grids = [axis.values for axis in axes if axis.values is not None and axis.size == longest.size]
+    if len(grids) < len(axes):
+        return Axis(longest.size, unit=longest.unit)
+    return replace(longest, labels=None, values=np.mean(grids, axis=0))
+
+
+def _widened(block: Block, dimension: int, masses: np.ndarray, request: Request) -> Block:
+    own = np.asarray(block.axes[dimension].values)
+    margins = [(0, 0)] * len(block.shape)
+    margins[dimension] = (int(own[0] - masses[0]), int(masses[-1] - own[-1]))
+    check_fits(block.name, (block.array.size // len(own), len(masses)), request.context)
+    return replace(block, values=np.pad(block.array, margins))
+
+
+def _interpolated(block: Block, dimension: int, grid: np.ndarray) -> Block:
+    own = np.asarray(block.axes[dimension].values)
+    grid = np.where(abs(grid - grid.clip(own[0], own[-1])) <= _JITTER, grid.clip(own[0], own[-1]), grid)
+    values = np.apply_along_axis(
+        lambda line: np.interp(grid, own, line, np.nan, np.nan), dimension, block.array
+    )
+    return replace(block, values=values)
+
+
+def _disagreement(blocks: list[Block], dimension: int, mode: str, request: Request) -> CpdslError:
+    def describe(axis: Axis) -> str:
+        if axis.values is not None:
+            return f"{axis.size} values from {axis.values[0]:g} to {axis.values[-1]:g}"
+        return listing(axis.labels, 4) if axis.labels else f"{axis.size} unnamed rows"
+
+    axes = [block.axes[dimension] for block in blocks]
+    usual = Counter(axis.size for axis in axes).most_common(1)[0][0]
+    model = next(i for i, axis in enumerate(axes) if axis.size == usual)
+    kind = kind_of(mode) or "wavelength"
+    plain = replace(request, options={})
+    odd = next(
+        (i for i, b in enumerate(blocks) if not _align([blocks[model], b], dimension, kind, plain)), -1
+    )
+    message = (
+        f"The files disagree on {mode or 'an axis'}: {blocks[odd].name} has {describe(axes[odd])}, "
+        f"but {blocks[model].name} has {describe(axes[model])}."
+    )
+    pairs = zip(axes[odd].names(), axes[model].names(), strict=False)
+    if axes[odd].size == usual and (differing := next(((a, b) for a, b in pairs if a != b), None)):
+        message += f" One has {differing[0][:40]} where the other has {differing[1][:40]}."
+    remedy = "Export the files alike, or leave that one out."
+    if all(axis.measured for axis in axes):
+        remedy += " To interpolate onto the first file's grid, add regrid=true to load(...)."
+    return mistake("grids-disagree", message, remedy)

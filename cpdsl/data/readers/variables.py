@@ -1,0 +1,143 @@
+"""Files of named arrays: picking the tensor, folding it, and finding its axes among the rest."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpdsl.data.readers.block import Block, axis_of, bare
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.limits import MOST_MODES
+from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes
+from cpdsl.dataset import Axis
+from cpdsl.errors import mistake, suggest
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One array of a file, not yet read."""
+
+    shape: tuple[int, ...]
+    is_numeric: bool
+    read: Callable[[], Block]
+
+    @property
+    def order(self) -> int:
+        return sum(size != 1 for size in self.shape)
+
+
+Variables = Mapping[str, Variable]
+
+
+def in_memory(name: str, values: np.ndarray) -> Variable:
+    return Variable(values.shape, values.dtype.kind in "biufc", lambda: bare(name, values))
+
+
+def find_variable(file: str, variables: Variables, name: str, option: str, request: Request) -> Variable:
+    if name.lstrip("/") not in variables:
+        remedy = suggest(name, variables) or f"It holds {_contents(variables)}."
+        raise request.refuse(option, f"{file} has no variable {name}.", remedy)
+    return variables[name.lstrip("/")]
+
+
+def _contents(variables: Variables) -> str:
+    arrays = (f"{name} ({sizes(each.shape)})" for name, each in variables.items() if each.is_numeric)
+    return listing(arrays, 12) or "no arrays of numbers"
+
+
+def pick_variable(file: str, variables: Variables, order: int | None, request: Request) -> Block:
+    """The array that was asked for, or the only one that can be meant, given how many modes are wanted."""
+    name = request.get("variable")
+    if name is None:
+        name = _only_candidate(file, variables, order, request)
+    variable = find_variable(file, variables, name, "variable", request)
+    if not variable.is_numeric:
+        remedy = f"It holds {_contents(variables)}."
+        raise request.refuse("variable", f"{name} in {file} is not an array of numbers.", remedy)
+    block = variable.read()
+    block = block.noted(f"variable {name}") if len(variables) > 1 else block
+    shape = request.get("shape")
+    if shape is None and order and variable.order < order and f"Dim{name}" in variables:
+        shape = f"Dim{name}"  # the N-way toolbox's habit
+    if isinstance(shape, str):
+        found = find_variable(file, variables, shape, "shape", request)
+        shape = found.read().array.ravel().tolist() if found.is_numeric else [shape]
+    if shape is not None:
+        block = fold(block, shape, request)
+    return _with_named_axes(block, {k: v for k, v in variables.items() if k != name}, request)
+
+
+def _only_candidate(file: str, variables: Variables, order: int | None, request: Request) -> str:
+    arrays = {name: each for name, each in variables.items() if each.is_numeric and 0 not in each.shape}
+    shape = request.options.get("shape")
+    if isinstance(shape, str):
+        found = find_variable(file, variables, shape, "shape", request)
+        shape = found.read().array.ravel().tolist() if found.is_numeric else None
+    cells = math.prod(shape) if shape and all(isinstance(size, int | float) for size in shape) else None
+    tests: list[Callable[[str, Variable], bool]] = [
+        lambda _, each: math.prod(each.shape) == cells,
+        lambda _, each: order is not None and order in (each.order, len(each.shape)) and each.order > 1,
+        lambda name, _: order is not None and f"Dim{name}" in variables,
+        lambda name, each: each.order > 1 or (each.order == 1 and kind_of(name) not in MEASURED),
+        lambda *_: True,
+    ]
+    for test in tests:
+        found_names = [name for name, each in arrays.items() if test(name, each)]
+        if len(found_names) == 1:
+            return found_names[0]
+        if found_names:
+            largest = max(found_names, key=lambda name: math.prod(arrays[name].shape))
+            message = f"{file} holds several arrays: {_contents(variables)}."
+            raise mistake("which-variable", message, f'Say which, as in load(..., variable="{largest}").')
+    raise mistake("empty-data", f"{file} holds no array of numbers.", "Save the data as a plain array.")
+
+
+def fold(block: Block, shape: list[object], request: Request) -> Block:
+    whole = [
+        int(n) for n in shape if isinstance(n, int | float) and math.isfinite(n) and n >= 1 and n % 1 == 0
+    ]
+    if len(whole) != len(shape) or len(whole) > MOST_MODES or math.prod(whole) != math.prod(block.shape):
+        message = f"{block.name} is {sizes(block.shape)}, which cannot be folded to {listing(shape)}."
+        raise request.refuse("shape", message, "The sizes must multiply to the number of cells.")
+    if tuple(whole) == block.shape:
+        return block
+    if block.shape[0] not in (1, *np.cumprod(whole)):
+        message = f"{block.name} has {block.shape[0]} rows, so folding it to {sizes(whole)} would mix them."
+        raise request.refuse(
+            "shape", message, "List the sizes as the file has them: those of the rows first."
+        )
+    folded = replace(bare(block.name, block.array.reshape(whole, order="F")), notes=block.notes)
+    if whole[0] == block.shape[0]:
+        folded = folded.with_axis(0, block.axes[0], block.titles[0])
+    if whole[-1] == block.shape[-1] and len(whole) > 1:
+        folded = folded.with_axis(len(whole) - 1, block.axes[-1], block.titles[-1])
+    return folded.noted(f"folded from {sizes(block.shape)}, first index fastest")
+
+
+def variable_axis(variable: Variable) -> Axis:
+    block = variable.read()
+    return axis_of(block.array)
+
+
+def _with_named_axes(block: Block, others: Variables, request: Request) -> Block:
+    """Vectors such as EmAx or wavelength are the axis of the one dimension that has their length."""
+    modes = request.modes or ()
+    vectors = {name.rpartition("/")[2]: each for name, each in others.items() if each.order == 1}
+    for name, vector in vectors.items():
+        kind, size = kind_of(name), max(vector.shape)
+        is_axis = kind in (*MEASURED, "mass") if vector.is_numeric else kind == "sample"
+        rivals = [other for other, v in vectors.items() if kind_of(other) == kind and max(v.shape) == size]
+        if name not in modes and (not is_axis or len(rivals) > 1):
+            continue
+        fitting = [i for i, n in enumerate(block.shape) if n == size]
+        if len(fitting) > 1:  # its length does not tell, so the declared order does
+            fitting = [
+                i for i in fitting if i < len(modes) and (modes[i] == name or kind_of(modes[i]) == kind != "")
+            ]
+        if len(fitting) == 1 and block.axes[fitting[0]].values is None and not block.axes[fitting[0]].labels:
+            axis = variable_axis(vector)
+            if axis.values is None or name in modes or len(np.unique(axis.values)) == size:
+                title = name if vector.is_numeric or name in modes else None
+                block = block.with_axis(fitting[0], axis, title).noted(f"axis {name} attached")
+    return block

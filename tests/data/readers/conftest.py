@@ -1,0 +1,53 @@
+import pytest
+
+from cpdsl import tree
+from cpdsl.arguments import Between, Counted
+from cpdsl.data import readers
+
+
+def as_node(given):
+    match given:
+        case bool():
+            return tree.Name(str(given).lower())
+        case str():
+            return tree.Text(given)
+        case list():
+            return tree.Items(tuple(map(as_node, given)))
+        case dict():
+            return tree.Pairs(tuple((tree.Name(key), as_node(item)) for key, item in given.items()))
+        case Between():
+            return tree.Interval(as_node(given.low), as_node(given.high))
+        case Counted():
+            return tree.Positions(as_node(given.first), as_node(given.last))
+    return tree.Number(given)
+
+
+def load_from(folder, path, modes="sample emission excitation", memory=None, **options):
+    named = tuple((tree.Name(name), as_node(given)) for name, given in options.items())
+    call = tree.Call(tree.Name("load"), (as_node(path),), named)
+    return readers.load(call, {}, modes and tuple(modes.split()), readers.Context(folder, memory))
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda *arguments, **options: load_from(tmp_path, *arguments, **options)
+
+
+@pytest.fixture
+def load_shared(shared_data):
+    return lambda *arguments, **options: load_from(shared_data, *arguments, **options)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text, encoding="utf-8"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return name
+
+    return write
+
+
+@pytest.fixture
+def context(tmp_path):
+    return readers.Context(tmp_path)
