@@ -1,0 +1,34 @@
+"""Every set and penalty of the language, each declared once in the module of its family."""
+
+from cpdsl.constraints import norms, orthogonal, penalties, shapes, smooth, sparsity, structure, sums
+from cpdsl.constraints.box import Box
+from cpdsl.constraints.contradictions import contradiction
+from cpdsl.constraints.joining import combine
+from cpdsl.constraints.norms import Norm
+from cpdsl.constraints.rule import Declaration, Request, Rule, Site
+from cpdsl.constraints.smooth import Smooth
+from cpdsl.constraints.sparsity import Sparse
+from cpdsl.constraints.structure import EqualEntries
+from cpdsl.constraints.sums import Sum
+
+DECLARATIONS: tuple[Declaration, ...] = tuple(
+    declaration
+    for family in (sums, sparsity, norms, orthogonal, shapes, smooth, structure, penalties)
+    for declaration in family.DECLARATIONS
+)
+
+__all__ = [
+    "DECLARATIONS",
+    "Box",
+    "Declaration",
+    "EqualEntries",
+    "Norm",
+    "Request",
+    "Rule",
+    "Site",
+    "Smooth",
+    "Sparse",
+    "Sum",
+    "combine",
+    "contradiction",
+]

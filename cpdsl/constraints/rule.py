@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from cpdsl.constraints.box import Box
 
 Part = Literal["entry", "column", "row", "matrix"]
 
@@ -25,7 +28,24 @@ class Rule:
     scale_free: bool = False  # unchanged by multiplying each column with its own positive number
     sign_free: bool = False  # unchanged by negating a column, or turning its phase
     order_free: bool = True  # unchanged by reordering columns
-    degree: ClassVar[int] = 0  # of a penalty: cost(c * x) = c**degree * cost(x)
+    degree: int = 0  # of a penalty: cost(c * x) = c**degree * cost(x)
+    is_cone: bool = False  # a set that is unchanged by multiplying the whole matrix with a positive number
+    is_tuned: bool = False  # a penalty whose strength is still to be chosen from the data
+    label: str = ""  # plain words, for the plan and for messages
+    box: Box | None = None  # bounds that were joined into this rule; `prox` meets them exactly
+
+    def __repr__(self) -> str:
+        return f"<{self.label}>"
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The simple rules that this one joins."""
+        return (self,)
+
+    @property
+    def has_cost(self) -> bool:
+        """True for a penalty, also where it is joined with a set and so counts as `hard`."""
+        return any(not rule.hard for rule in self.rules)
 
     def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
         """The x that minimises `step * cost(x) + |x - values|²`; for a set, its nearest point.
@@ -33,6 +53,26 @@ class Rule:
         `step` broadcasts against `values` and is constant within each piece (see `splits_by`).
         """
         raise NotImplementedError
+
+    def takes(self, box: Box) -> bool:
+        """Whether `prox_within` can meet these bounds too."""
+        return False
+
+    def prox_within(self, box: Box, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        """`prox` among the points of a box that this rule `takes`."""
+        return box.prox(self.prox(values, step))
+
+    def implies(self, other: Rule) -> bool:
+        """Whether `other` adds nothing to this rule."""
+        return self.hard and other is self
+
+    def scaled(self, factor: float) -> Rule:
+        """This rule with the strength of its penalty multiplied."""
+        return self
+
+    def natural_scale(self, values: np.ndarray) -> np.ndarray | None:
+        """The multiplier of each column that gives the customary form for reports, if there is one."""
+        return None
 
     def cost(self, values: np.ndarray) -> np.ndarray:
         """The penalty of each matrix in the stack, strength included; zero for a set."""

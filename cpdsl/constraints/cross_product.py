@@ -1,0 +1,47 @@
+"""The PARAFAC2 set: slices, lying one after the other along the rows, that share one cross-product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpdsl.constraints.rule import Rule
+from cpdsl.kernels.linalg import adjoint, nearest_orthonormal
+
+
+def by_slice(values: np.ndarray, slices: int) -> np.ndarray:
+    """`[..., column, row]` as `[..., slice, column, row within the slice]`."""
+    return values.reshape(*values.shape[:-1], slices, -1).swapaxes(-2, -3)
+
+
+def end_to_end(sliced: np.ndarray) -> np.ndarray:
+    return sliced.swapaxes(-2, -3).reshape(*sliced.shape[:-3], sliced.shape[-2], -1)
+
+
+def blueprint(sliced: np.ndarray) -> np.ndarray:
+    """A square matrix whose cross-product is the slices' mean one."""
+    cross = (sliced @ adjoint(sliced)).mean(axis=-3, keepdims=True)
+    squares, vectors = np.linalg.eigh(cross)
+    return vectors * np.sqrt(np.maximum(squares, 0))[..., None, :]
+
+
+@dataclass(frozen=True, eq=False)
+class SharedCrossProduct(Rule):
+    slices: int
+
+    convex = False
+    scale_free = True
+    sign_free = True
+    label = "one cross-product for all slices"
+
+    def approach(self, values: np.ndarray, weights: np.ndarray, previous: np.ndarray) -> np.ndarray:
+        """A point of the set nearer to `values` than `previous` is, with a weight for each slice."""
+        sliced = by_slice(values, self.slices)
+        turns = nearest_orthonormal(adjoint(blueprint(by_slice(previous, self.slices))) @ sliced)
+        share = (weights / weights.sum(axis=-1, keepdims=True))[..., None, None]
+        return end_to_end((share * (sliced @ adjoint(turns))).sum(axis=-3, keepdims=True) @ turns)
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        nearest = values
+        for _ in range(3):  # there is no closed form; near the set one round is nearly exact
+            nearest = self.approach(values, np.ones(self.slices), nearest)
+        return nearest

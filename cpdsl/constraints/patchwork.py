@@ -1,0 +1,76 @@
+"""Rules on separate selections of one matrix, acting as a single rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cpdsl.constraints.rule import Part, Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A rule on some columns, applied by itself to each of several equally long groups of rows."""
+
+    rule: Rule
+    rows: np.ndarray  # [group, row]
+    columns: np.ndarray
+
+    @property
+    def index(self) -> tuple:
+        return ..., self.columns[None, :, None], self.rows[:, None, :]
+
+
+@dataclass(frozen=True, eq=False)
+class Patchwork(Rule):
+    """The patches do not overlap. `ground` splits by entry and governs whatever they leave uncovered."""
+
+    patches: tuple[Patch, ...]
+    ground: Rule | None
+
+    def __post_init__(self) -> None:
+        rules = [patch.rule for patch in self.patches]
+        parts = {rule.splits_by for rule in rules} - {"entry"}
+        part: Part = "matrix" if len(parts) > 1 else parts.pop() if parts else "entry"
+        self.__dict__.update(
+            splits_by=part,
+            hard=all(rule.hard for rule in rules),
+            convex=all(rule.convex for rule in rules),
+            scale_free=all(rule.scale_free for rule in self._rules()),
+            order_free=False,
+            label=", ".join(dict.fromkeys(rule.label for rule in self._rules())),
+        )
+
+    def _rules(self) -> Iterator[Rule]:
+        yield from (patch.rule for patch in self.patches)
+        if self.ground:
+            yield self.ground
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        nearest = np.array(self.ground.prox(values, step) if self.ground else values)
+        steps = np.broadcast_to(step, values.shape)
+        for patch in self.patches:
+            rows = patch.rows if patch.rule.splits_by in ("entry", "row") else patch.rows[:, :1]
+            columns = patch.columns if patch.rule.splits_by in ("entry", "column") else patch.columns[:1]
+            own_step = steps[Patch(patch.rule, rows, columns).index]
+            nearest[patch.index] = patch.rule.prox(np.ascontiguousarray(values[patch.index]), own_step)
+        return nearest
+
+    def cost(self, values: np.ndarray) -> np.ndarray:
+        costs = (patch.rule.cost(values[patch.index]).sum(axis=-1) for patch in self.patches)
+        return sum(costs, np.zeros(values.shape[:-2]))
+
+    @cached_property
+    def _columns(self) -> dict[int, Rule]:
+        return {}
+
+    def column(self, index: int) -> Rule:
+        if index not in self._columns:
+            patches = tuple(
+                Patch(patch.rule.column(int(at)), patch.rows, np.zeros(1, int))
+                for patch in self.patches
+                for at in np.flatnonzero(patch.columns == index)
+            )
+            self._columns[index] = Patchwork(patches, self.ground.column(index) if self.ground else None)
+        return self._columns[index]

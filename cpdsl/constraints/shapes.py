@@ -1,0 +1,81 @@
+"""The shape of each column: rising, falling, or with one peak."""
+
+import numpy as np
+
+from cpdsl.constraints.box import Box
+from cpdsl.constraints.rule import Declaration, Rule
+from cpdsl.kernels.isotonic import fit_increasing, fit_unimodal
+from cpdsl.kernels.shrinkage import ratio
+
+
+class Shape(Rule):
+    splits_by = "column"
+    scale_free = is_cone = True
+
+    def envelope(self, values: np.ndarray) -> np.ndarray:
+        """The lowest columns of this shape that lie nowhere below the values."""
+        raise NotImplementedError
+
+    def violation(self, values: np.ndarray) -> float:
+        return float(ratio(self.envelope(values) - values, np.abs(values).max(-1, keepdims=True)).max())
+
+
+class Monotone(Shape):
+    def __init__(self, direction: int) -> None:
+        self.direction = direction
+        self.label = "increasing" if direction > 0 else "decreasing"
+
+    def envelope(self, values: np.ndarray) -> np.ndarray:
+        return np.maximum.accumulate(values[..., :: self.direction], -1)[..., :: self.direction]
+
+    def implies(self, other: Rule) -> bool:
+        return isinstance(other, Unimodal) or (
+            isinstance(other, Monotone) and other.direction == self.direction
+        )
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        return fit_increasing(values) if self.direction > 0 else -fit_increasing(-values)
+
+    def takes(self, box: Box) -> bool:
+        return box.is_level
+
+
+class Unimodal(Shape):
+    convex = False
+    label = "unimodal"
+
+    def envelope(self, values: np.ndarray) -> np.ndarray:
+        return np.minimum(Monotone(1).envelope(values), Monotone(-1).envelope(values))
+
+    def implies(self, other: Rule) -> bool:
+        return isinstance(other, Unimodal)
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        return fit_unimodal(values)
+
+    def takes(self, box: Box) -> bool:
+        """Level bounds, also where the ends of a column are held at the lower one, as in a time window."""
+        lower, upper = np.broadcast_arrays(*np.atleast_2d(box.lower, box.upper))
+        is_free = lower < upper
+        is_window = (self.envelope(is_free) == is_free) & (lower == lower[..., :1])
+        is_window &= ~is_free | (upper == upper.max(-1, keepdims=True))
+        return bool((is_window.all(-1) | ~is_free.any(-1)).all())
+
+    def prox_within(self, box: Box, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        if box.is_uniform:
+            return fit_unimodal(values, box.lower, box.upper)
+        lower, upper = np.atleast_2d(box.lower, box.upper)
+        held = np.where(box.is_fixed, lower, values)
+        return box.prox(fit_unimodal(held, lower.min(-1, keepdims=True), upper.max(-1, keepdims=True)))
+
+
+def _declare(rule: Shape, meaning: str) -> Declaration:
+    name = rule.label
+    return Declaration(name, "property", lambda *_: (rule,), f"{name}(B)", meaning, allows_complex=False)
+
+
+DECLARATIONS = (
+    _declare(Unimodal(), "Each column rises to one peak and then falls."),
+    _declare(Monotone(1), "No column ever falls."),
+    _declare(Monotone(-1), "No column ever rises."),
+)

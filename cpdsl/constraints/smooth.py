@@ -1,0 +1,117 @@
+"""The roughness penalty, and the choice of its strength from the data."""
+
+import numpy as np
+
+from cpdsl.constraints.penalties import Penalty, checked_strength, column_steps
+from cpdsl.constraints.rule import Declaration, Request, Rule, Site
+from cpdsl.errors import mistake
+from cpdsl.kernels.shrinkage import squares
+
+MOST_ROWS_DIAGONALISED = 600
+STIFFEST = 1e13  # beyond this a banded system loses its identity term to rounding
+
+
+class Smooth(Penalty):
+    """Squared second differences on the axis spacing. With no strength it costs nothing until given one."""
+
+    splits_by = "column"
+    degree = 2
+    label = "smooth"
+
+    def __init__(self, rows: int, positions: np.ndarray | None = None, strength: float | None = None) -> None:
+        super().__init__(strength or 0.0)
+        self.is_tuned = strength is None
+        self.rows = rows
+        gaps = np.ones(rows - 1) if positions is None else np.abs(np.diff(np.asarray(positions, float)))
+        gaps = gaps / gaps.mean()
+        before, after = gaps[:-1], gaps[1:]
+        # The change of slope, weighted so that the sum of squares is the integral of the squared curvature.
+        weight = np.sqrt(2 / (before + after))
+        self.stencil = weight * np.array([1 / before, -1 / before - 1 / after, 1 / after])
+        self._spectrum: list[np.ndarray] = []  # filled on first use, and shared by copies
+
+    def terms(self, values: np.ndarray) -> np.ndarray:
+        first, middle, last = self.stencil
+        return squares(first * values[..., :-2] + middle * values[..., 1:-1] + last * values[..., 2:])
+
+    def _diagonalised(self) -> list[np.ndarray]:
+        """The roughness of each of a set of orthonormal curves, and those curves as columns."""
+        if not self._spectrum:
+            differences = np.zeros((self.rows - 2, self.rows))
+            inner = np.arange(self.rows - 2)
+            differences[inner, inner + np.arange(3)[:, None]] = self.stencil
+            roughness, curves = np.linalg.eigh(differences.T @ differences)
+            roughness[:2] = 0.0  # straight lines
+            self._spectrum[:] = np.maximum(roughness, 0.0), curves
+        return self._spectrum
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        return self._smoothed(values, self.strength * column_steps(step, values))
+
+    def _smoothed(self, values: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        flat, amounts = values.reshape(-1, self.rows), amounts.reshape(-1, 1)
+        if self.rows <= MOST_ROWS_DIAGONALISED:
+            roughness, curves = self._diagonalised()
+            return ((flat @ curves / (1 + amounts * roughness)) @ curves.T).reshape(values.shape)
+        from scipy.linalg import solveh_banded
+
+        bands = np.zeros((3, self.rows))
+        for distance in range(3):
+            for first in range(3 - distance):
+                products = self.stencil[first] * self.stencil[first + distance]
+                bands[distance, first : first + self.rows - 2] += products
+        amounts = np.minimum(amounts, STIFFEST / bands.max())
+        system = (bands[:, None, :] * amounts).reshape(3, -1)  # one block for each column
+        system[0] += 1.0
+        return solveh_banded(system, flat.ravel(), lower=True, check_finite=False).reshape(values.shape)
+
+    def choose_strength(self, noisy: np.ndarray, weights: np.ndarray) -> float:
+        """The strength at which `prox(noisy, 1 / weights)` has the best generalised cross-validation score."""
+        weights = np.ravel(weights)
+        noisy, weights = noisy[weights > 0], weights[weights > 0, None]
+        if not len(weights):
+            return 0.0
+        if self.rows <= MOST_ROWS_DIAGONALISED:
+            roughness, curves = self._diagonalised()
+            energy = weights * squares(noisy @ curves)
+        else:  # the spectrum of an even grid is close enough for counting degrees of freedom
+            roughness = (2 * np.sin(np.pi * np.arange(self.rows) / (2 * self.rows))) ** 4
+
+        def score(strength: float) -> float:
+            removed = 1 - 1 / (1 + strength / weights * roughness)
+            if self.rows <= MOST_ROWS_DIAGONALISED:
+                misfit = (energy * removed**2).sum()
+            else:
+                misfit = (weights * squares(noisy - self._smoothed(noisy, strength / weights))).sum()
+            return misfit / removed.sum() ** 2
+
+        stiffest = min(float(self.rows) ** 4, STIFFEST)
+        decades = np.arange(np.log10(1e-4 * weights.min()), np.log10(stiffest * weights.max()))
+        best = min(10.0**decades, key=score)
+        return float(min(best * np.logspace(-0.75, 0.75, 13), key=score))
+
+
+def _build(site: Site, request: Request) -> tuple[Rule, ...]:
+    if site.rows < 3:
+        message = f"{site.name} has {site.rows} rows, and roughness needs at least three"
+        raise mistake("impossible-constraint", message, "remove this statement")
+    if request.strength is not None and checked_strength(request.strength) == 0:
+        return ()
+    positions = site.positions
+    if positions is not None:
+        gaps = np.diff(np.asarray(positions, float))
+        if not ((gaps > 0).all() or (gaps < 0).all()):  # sample numbers, say, which are no spacing
+            positions = None
+    return (Smooth(site.rows, positions, request.strength),)
+
+
+DECLARATIONS = (
+    Declaration(
+        "smooth",
+        "property",
+        _build,
+        "smooth(B, 0.5)",
+        "Penalises roughness on the real axis spacing; the strength is chosen from the data unless given.",
+        takes_strength=True,
+    ),
+)
