@@ -10,10 +10,8 @@ from typing import Any
 
 from cpdsl import tree
 from cpdsl.errors import CpdslError, mistake
-from cpdsl.syntax.lines import with_comments
 from cpdsl.syntax.source import MAX_CHARACTERS, Source, too_large
 from cpdsl.syntax.text import parse_text
-from cpdsl.syntax.text_writer import text_lines
 
 __all__ = ["format_model", "parse_text", "parse_yaml", "read_model", "schema"]
 
@@ -54,6 +52,9 @@ def read_model(path: str | PathLike[str]) -> tree.ModelFile:
 
 def format_model(file: tree.ModelFile, to: str | None = None) -> str:
     """The canonical layout, with every comment. `to` is "cpd" or "yaml"; by default the file's own syntax."""
+    from cpdsl.syntax.lines import with_comments
+    from cpdsl.syntax.text_writer import text_lines
+
     if file.diagnostics:
         raise CpdslError(*file.diagnostics)  # what could not be read would be lost
     if (to or file.syntax) == "cpd":

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
-from cpdsl.errors import CpdslError, mistake, suggest
+from cpdsl.errors import CpdslError, Span, mistake, suggest
 from cpdsl.syntax.building import decimal_comma
 from cpdsl.syntax.source import covering
 from cpdsl.syntax.words import CLOSERS, KEYWORDS, Word, unclosed
@@ -43,8 +44,8 @@ def explain(words: list[Word], index: int, accepted: Collection[str]) -> CpdslEr
             stray.span,
         )
     whole = covering(words[0].span, words[-1].span)
-    if _touches_decimal_comma(words[min(index, len(words) - 1)]) or _touches_decimal_comma(words[0]):
-        return decimal_comma(words[0].span if _touches_decimal_comma(words[0]) else words[index - 1].span)
+    if number := _number_with_comma(words[min(index, len(words) - 1)]) or _number_with_comma(words[0]):
+        return decimal_comma(number)
     if index < len(words):
         return _unexpected(words, index, accepted)
     if opened := unclosed(words):
@@ -65,14 +66,12 @@ def explain(words: list[Word], index: int, accepted: Collection[str]) -> CpdslEr
     return mistake("unfinished-statement", message, _form(words) or _expected(accepted), words[-1].span)
 
 
-def _touches_decimal_comma(word: Word) -> bool:
-    line, start = word.span.source_line, word.span.column - 1
-    before, after = line[max(0, start - 2) : start], line[start + word.span.length :]
-    if word.text == ",":
-        return before[-1:].isdigit() and after[:1].isdigit()
-    return word.type == "NUMBER" and bool(
-        re.fullmatch(r"\d,", before) or re.match(r",\d+(?![,\])\d])", after)
-    )
+def _number_with_comma(word: Word) -> Span | None:
+    """The digits around `word`, if it is part of something like 0,5 and not of a list like 1,2,3."""
+    for found in re.finditer(r"(?<![\w.])(?<!\d,)\d+,\d+(?!,?\d)", word.span.source_line):
+        if found.start() < word.span.column <= found.end():
+            return replace(word.span, column=found.start() + 1, length=len(found[0]))
+    return None
 
 
 def _form(words: list[Word]) -> str:

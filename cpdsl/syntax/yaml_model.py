@@ -103,7 +103,7 @@ class _Statements:
         elif isinstance(value, Scalar):
             source = values.known_source(value)
         else:
-            source = None if value is None else values.formula(value)
+            source = None if value is None else values.literal(value)
         yield tree.KnownDeclaration(name, source, span=name.span)
 
     def _unknown(self, name: tree.Name, shape: Any) -> Iterator[tree.Statement]:
@@ -142,7 +142,7 @@ class _Statements:
             )
         factors = map(values.name, entry.modes if entry.factors is None else entry.factors)
         options = [
-            (values.name(table.key_scalars[key]), values.formula(values.given(table, key)))
+            (tree.Name(key, span=table.key_scalars[key].span), values.formula(values.given(table, key)))
             for key in keys
             if key != "factors"
         ]

@@ -11,13 +11,14 @@ from cpdsl.syntax.words import CLOSERS, DASHES, ODD_SPACES
 _SPECIAL = ",[]{}:#?\\*"
 _STAND_INS = "".join(chr(0xFDD0 + index) for index in range(len(_SPECIAL)))  # `Source` refuses these
 _HIDE = str.maketrans(_SPECIAL, _STAND_INS)
+_HIDE_SEPARATORS = str.maketrans(_SPECIAL[:-2], _STAND_INS[:-2])
 _RESTORE = str.maketrans(_STAND_INS, _SPECIAL)
 
 _BLANK = f"[ \t{ODD_SPACES}]"
 _PIECE = re.compile(
     rf"""
       (?P<comment>(?<!\S)\#.*)
-    | (?P<quoted>(?<![\w\\])(?:"(?:[^"\\\n]|\\["\\]|\\x[0-9A-F]{{2}}|\\[uU][0-9A-Fa-f]{{4}})*" | '[^'\n]*'))
+    | (?P<quoted>(?<![\w\\])(?:"(?:[^"\\]|\\["\\\s]|\\x[0-9A-F]{{2}}|\\[uU][0-9A-Fa-f]{{4}})*" | '[^'\n]*'))
     | (?P<windows_path>(?<![\w\\])"[^"\n]*")
     | (?P<curly>(?<!\w)[“„‘][^“„‘”’\n]*[”“’])
     | (?P<pattern>(?<=[\s\[,])\*(?=[\w*-]*[./\\*?]))
@@ -51,7 +52,7 @@ def shelter(text: str) -> str:
         elif kind == "close" and opened and CLOSERS[text[opened[-1]]] == piece[0]:
             first = opened.pop()
             if not opened:
-                characters[first:end] = "".join(characters[first:end]).translate(_HIDE)
+                characters[first:end] = "".join(characters[first:end]).translate(_HIDE_SEPARATORS)
         elif kind in ("close", "newline", "comment"):
             opened.clear()
     return "".join(characters)

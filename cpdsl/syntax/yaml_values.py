@@ -89,6 +89,11 @@ def given(table: Table, key: str) -> Value:
     return value
 
 
+def literal(listing: Listing) -> tree.Expression:
+    """Rows of numbers, or labels in quotes."""
+    return _nested(listing, lambda scalar: text(scalar) if scalar.style else _formula(scalar))
+
+
 def known_source(scalar: Scalar) -> tree.Expression:
     """A path, unless it is a number or spells out load(...)."""
     found = _attempt(scalar)

@@ -83,10 +83,10 @@ def _known(keys: Keys, statement: tree.KnownDeclaration) -> Iterator[_Field]:
             yield _Field(keys, "", origin(statement.name))
             yield from _load(keys, statement.source)
         case tree.Items(items=rows) if len(origin(*rows)) > 1 or len(str(statement)) > WIDTH:
-            lines = tuple(Line(f"- {_flow(row)}", origin(row)) for row in rows)
+            lines = tuple(Line(f"- {_flow(row, _label)}", origin(row)) for row in rows)
             yield _Field(keys, "", origin(statement.name), lines)
         case source:
-            yield _Field(keys, _flow(source), origin(statement))
+            yield _Field(keys, _flow(source, _label), origin(statement))
 
 
 def _fields(statement: tree.Statement) -> Iterator[_Field]:
