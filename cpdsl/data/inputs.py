@@ -1,19 +1,26 @@
 """The data of every `tensor` and `known` in a model file."""
 
+import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cpdsl import arguments, tree
 from cpdsl.arguments import Params
+from cpdsl.data import readers
+from cpdsl.data.prepare import Prepared, Scope, Surroundings, prepare, read_steps
+from cpdsl.data.readers.context import read_call
+from cpdsl.data.readers.loading import read_paths
 from cpdsl.dataset import Axis, Dataset, Inputs, Memory
-from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
+from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
 
 Declaration = tree.TensorDeclaration | tree.KnownDeclaration
+
+_NAMING_OPTIONS = ("variable", "sheet", "shape", "axes", "labels")
 
 
 def read_inputs(
@@ -24,7 +31,10 @@ def read_inputs(
     memory: int | None = None,
     memories: Mapping[str, Memory] | None = None,
 ) -> Inputs:
-    """Read and prepare the data. Mistakes are returned as diagnostics, never raised."""
+    """Read and prepare the data. Mistakes are returned as diagnostics, never raised.
+
+    A tensor that is both `supplied` and in `memories` holds new samples, which get the stored treatment.
+    """
     declarations: dict[str, Declaration] = {}
     for statement in file.statements:
         if isinstance(statement, Declaration):
@@ -34,68 +44,152 @@ def read_inputs(
         for name in supplied
         if name not in declarations and name not in file.unread_names
     ]
-    datasets = {}
     files: list[str] = []
-    for name, declaration in declarations.items():
-        modes = _modes(declaration)
-        try:
-            given = supplied.get(name)
-            if isinstance(given, Dataset):
-                datasets[name] = given
-            elif isinstance(given, np.ndarray):
-                values = np.ascontiguousarray(given, dtype=np.result_type(given, float))
-                datasets[name] = Dataset(values, tuple(map(Axis, values.shape)))
-            elif given is None and isinstance(declaration.source, tree.Items):
-                datasets[name] = _literal(declaration.source, params)
-            else:
-                from cpdsl.data import readers as _readers  # type: ignore
+    knowns: dict[str, Dataset] = {}
+    tensors: dict[str, Prepared] = {}
+    known_names = {name for name, found in declarations.items() if isinstance(found, tree.KnownDeclaration)}
+    for name in sorted(declarations, key=lambda name: name not in known_names):  # steps may use knowns
+        declaration, given = declarations[name], supplied.get(name)
+        context, data = readers.Context(folder, memory), None
+        place = (declaration.source or declaration.name).span
+        with _collecting(diagnostics, place):
+            data = _read(declaration, given, params, context)
+        if isinstance(declaration, tree.TensorDeclaration):
+            with _collecting(diagnostics, place):
+                modes = tuple(mode.name for mode in declaration.modes)
+                pipeline = read_steps(
+                    declaration.steps, Scope(params, modes, known_names | file.unread_names)
+                )
+                if data is not None:
+                    _require_order(declaration, data)
+                    patterns = [os.fspath(given)] if isinstance(given, str | os.PathLike) else []
+                    patterns += _declared_paths(declaration.source)
+                    around = Surroundings(context, modes, knowns, tuple(patterns), tuple(context.files))
+                    stored = memories.get(name) if memories and given is not None else None
+                    varying = _varying_mode(file, name) if stored else None
+                    tensors[name] = prepare(data, pipeline, around, stored, varying)
+                    diagnostics += tensors[name].warnings
+        elif data is not None:
+            knowns[name] = data
+        diagnostics += CpdslError(*context.warnings).placed(place)
+        files += context.files
+    datasets = knowns | {name: tensor.data for name, tensor in tensors.items()}
+    return Inputs(
+        {name: datasets[name] for name in declarations if name in datasets},
+        tuple(dict.fromkeys(diagnostics)),
+        tuple(dict.fromkeys(files)),
+        {name: tensor.memory for name, tensor in tensors.items()},
+        {name: tensor.excluded for name, tensor in tensors.items() if tensor.excluded},
+    )
 
-                readers: Any = _readers
-                context = readers.Context(folder, memory, files, diagnostics)
-                if given is None or isinstance(given, str | os.PathLike):
-                    datasets[name] = readers.load(_load_call(declaration, given), params, modes, context)
-                else:
-                    datasets[name] = readers.from_python(given, modes, context)
-        except CpdslError as error:
-            diagnostics += error.placed((declaration.source or declaration).span)
-    return Inputs(datasets, tuple(diagnostics), tuple(dict.fromkeys(map(str, files))))
 
-
-def _modes(declaration: Declaration) -> tuple[str, ...] | None:
-    if isinstance(declaration, tree.KnownDeclaration):
-        return None
-    return tuple(mode.name for mode in declaration.modes)
+@contextmanager
+def _collecting(diagnostics: list[Diagnostic], place: Span | None) -> Iterator[None]:
+    try:
+        yield
+    except CpdslError as error:
+        diagnostics += error.placed(place)
 
 
 def _undeclared(name: str, declarations: Mapping[str, Declaration]) -> Diagnostic:
-    remedy = suggest(name, declarations) or f"It declares {', '.join(declarations) or 'no data'}."
+    remedy = suggest(str(name), declarations) or f"It declares {', '.join(declarations) or 'no data'}."
     message = f"Data were supplied for {name}, but the model has no such tensor or known."
     return Diagnostic("unknown-data", message, remedy)
 
 
-def _load_call(declaration: Declaration, path: Any) -> tree.Call:
+def _read(declaration: Declaration, given: object, params: Params, context: readers.Context) -> Dataset:
+    modes = (
+        tuple(mode.name for mode in declaration.modes)
+        if isinstance(declaration, tree.TensorDeclaration)
+        else None
+    )
     source, name = declaration.source, declaration.name
-    if path is not None:
-        options = source.options if isinstance(source, tree.Call) else ()
-        return tree.Call(tree.Name("load"), (tree.Text(os.path.abspath(path)),), options)
+    if isinstance(given, str | os.PathLike):
+        return _read_instead(source, os.fspath(given), params, modes, context)
+    if given is not None:
+        return readers.from_python(given, modes, context)
     match source:
-        case tree.Call(function=tree.Name(name="load")):
-            return source
-        case tree.Text():
-            return tree.Call(tree.Name("load"), (replace(source),), span=source.span)
         case None:
             remedy = f'Add = load("FILE"), or supply it with --data {name}=PATH or data={{"{name}": ...}}.'
             raise mistake("no-data", f"{name} has no data.", remedy, name.span)
+        case tree.Call(function=tree.Name(name="load")):
+            return readers.load(source, params, modes, context)
+        case tree.Text():
+            return readers.load(_load(source), params, modes, context)
+        case tree.Items(items=items) if items and all(isinstance(item, tree.Text) for item in items):
+            if modes:
+                return readers.load(_load(source), params, modes, context)
+            labels = tuple(arguments.value(source, params))
+            return Dataset(np.arange(1.0, len(labels) + 1), (Axis(len(labels), labels),))
+        case tree.Items():
+            values = _numbers(source, params)
+            return Dataset(values, tuple(map(Axis, values.shape)))
     remedy = 'Write load("FILE"), or numbers in brackets such as [[1, 0], [0, 1]].'
     raise mistake("bad-source", f"{name} cannot be read from {source}.", remedy, source.span)
 
 
-def _literal(source: tree.Items, params: Params) -> Dataset:
-    if source.items and all(isinstance(item, tree.Text) for item in source.items):
-        labels = tuple(arguments.value(source, params))
-        return Dataset(np.arange(1.0, len(labels) + 1), (Axis(len(labels), labels),))
-    values = _numbers(source, params)
-    return Dataset(values, tuple(map(Axis, values.shape)))
+def _load(path: tree.Expression) -> tree.Call:
+    return tree.Call(tree.Name("load"), (path,), span=path.span)
+
+
+def _read_instead(
+    source: tree.Expression | None,
+    path: str,
+    params: Params,
+    modes: tuple[str, ...] | None,
+    context: readers.Context,
+) -> Dataset:
+    """From a path that counts from the working directory, with those declared options that apply to it."""
+    path = os.path.expanduser(path)
+    whole = os.path.abspath(path) if os.path.exists(path) else os.path.join(glob.escape(os.getcwd()), path)
+    options = (
+        [pair for pair in source.options if pair[0].name != "file"] if isinstance(source, tree.Call) else []
+    )
+    other_format = Path(path).suffix.lower() not in [
+        Path(other).suffix.lower() for other in _declared_paths(source)
+    ]
+    while True:
+        call = replace(_load(tree.Text(whole)), options=tuple(options))
+        paths, request = read_call(call, params, modes, context)
+        try:
+            return read_paths(paths, request)
+        except CpdslError as error:
+            # A file of another format need not have the variables and sheets that the model names.
+            culprits = [
+                pair
+                for pair in options
+                if pair[0].name in _NAMING_OPTIONS and pair[1].span == error.diagnostics[0].span
+            ]
+            if not (other_format and culprits):
+                raise
+            options.remove(culprits[0])
+
+
+def _declared_paths(source: tree.Expression | None) -> list[str]:
+    nodes = source.arguments[:1] if isinstance(source, tree.Call) else (source,)
+    return [node.value for node in nodes if isinstance(node, tree.Text)]
+
+
+def _require_order(declaration: tree.TensorDeclaration, data: Dataset) -> None:
+    if len(data.shape) != len(declaration.modes):
+        sizes = " × ".join(map(str, data.shape))
+        message = (
+            f"{declaration.name} is declared with {len(declaration.modes)} modes, but its data are {sizes}."
+        )
+        remedy = "Name one mode for each dimension, or fold an unfolded table with load(..., shape=[...])."
+        raise mistake("wrong-order", message, remedy, declaration.name.span)
+
+
+def _varying_mode(file: tree.ModelFile, tensor: str) -> int | None:
+    """The mode of a tensor whose factor `parafac2` lets differ from slice to slice."""
+    calls = (statement for statement in file.statements if isinstance(statement, tree.Call))
+    varying = [call.arguments[0] for call in calls if call.function.name == "parafac2" and call.arguments]
+    for statement in file.statements:
+        if isinstance(statement, tree.Distribution) and statement.subject == tree.Name(tensor):
+            return next(
+                (mode for mode, factor in enumerate(statement.model.arguments) if factor in varying), None
+            )
+    return None
 
 
 def _numbers(node: tree.Expression, params: Params) -> np.ndarray:

@@ -1,0 +1,44 @@
+"""A file of sample names, as in `exclude(sample="left_out.txt")`."""
+
+import os
+import re
+from collections.abc import Callable
+
+from cpdsl.data import readers
+from cpdsl.data.readers.cells import read_sheets
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.limits import check_unpacked, reading
+from cpdsl.data.readers.sources import WORKBOOKS, find_sources
+from cpdsl.errors import mistake
+
+LARGEST_FILE = 4 * 2**20  # bytes
+
+
+def read_names(path: str, context: readers.Context, is_name: Callable[[str], bool]) -> list[str] | None:
+    """None where there is no such file. A line is split at commas only if it is not a name as it stands."""
+    if not os.path.isfile(context.folder / path.replace("\\", "/")):
+        return None
+    source = find_sources(path, context)[0][0]
+    if source.suffix in WORKBOOKS:
+        sheets = read_sheets(source, Request(context))
+        return [
+            name for sheet in sheets for row in range(len(sheet.cells)) for name in sheet.row(row) if name
+        ]
+    from charset_normalizer import from_bytes
+
+    with reading(path, "a list of names"):
+        check_unpacked(path, source.size, LARGEST_FILE)
+        text = from_bytes(
+            source.path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
+        ).best()
+    if text is None:
+        raise mistake(
+            "unreadable-file", f"{path} is not text.", "Save it as plain text, with a name on each line."
+        )
+    names = []
+    for line in map(str.strip, str(text).strip("\ufeff\x1a").splitlines()):
+        if is_name(line):
+            names.append(line)
+        elif not line.startswith("#"):
+            names += (part.strip().strip("\"'") for part in re.split(r"[,;\t]", line))
+    return list(dict.fromkeys(filter(None, names)))

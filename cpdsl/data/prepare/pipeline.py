@@ -1,0 +1,98 @@
+"""Running a pipeline: on the samples to be fitted, on those it excludes, or on new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cpdsl import tree
+from cpdsl.data.prepare import blanks, corrections, cutting, rescaling, sample_log, scatter
+from cpdsl.data.prepare.memory import on_remembered_grid, remember_grid
+from cpdsl.data.prepare.step import Scope
+from cpdsl.data.prepare.work import Surroundings, Work
+from cpdsl.dataset import Dataset, Memory
+from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
+
+STEPS = {
+    step.name: step
+    for family in (cutting, sample_log, blanks, corrections, scatter, rescaling)
+    for step in family.STEPS
+}
+
+Pipeline = Sequence[tuple[tree.Call, dict[str, Any]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    data: Dataset
+    memory: Memory
+    excluded: Dataset | None = None
+    warnings: Sequence[Diagnostic] = ()
+
+
+def read_steps(calls: Sequence[tree.Call], scope: Scope) -> Pipeline:
+    """Each call with its options. Raises one error with the mistakes of all of them."""
+    pipeline, diagnostics = [], []
+    for call in calls:
+        name = call.function.name
+        try:
+            if name not in STEPS:
+                remedy = suggest(name, STEPS) or f"The steps are {', '.join(STEPS)}."
+                raise mistake("unknown-step", f"There is no step called {name}.", remedy, call.function.span)
+            pipeline.append((call, STEPS[name].read(call, scope)))
+        except CpdslError as error:
+            diagnostics += error.placed(call.span)
+    if diagnostics:
+        raise CpdslError(*diagnostics)
+    return pipeline
+
+
+def prepare(
+    data: Dataset, pipeline: Pipeline, around: Surroundings, memory: Memory | None, varying: int | None
+) -> Prepared:
+    """With a `memory`, the data are new samples, and nothing is learned from them."""
+    steps = [str(call) for call, _ in pipeline]
+    if memory is not None:
+        if memory.facts.get("steps") != steps or len(memory.facts["axes"]) != len(around.modes):
+            message = "The stored result was prepared with other steps than the model now has."
+            raise mistake("other-preparation", message, "Fit the model again.")
+        data = on_remembered_grid(data, around.modes, memory, varying)
+        work = Work(data, around, "new", dict(memory.facts), dict(memory.arrays))
+        return Prepared(_run(work, pipeline), memory, warnings=work.warnings)
+    facts, arrays = remember_grid(data, around.modes)
+    memory = Memory(facts, arrays)
+    facts["steps"] = steps
+    if not pipeline:
+        return Prepared(data, memory)
+    work = Work(data, around, "fitted", facts, arrays)
+    prepared = _run(work, pipeline)
+    work.note_rows_in_use()
+    excluded, notes = _prepare_excluded(data, pipeline, work)
+    return Prepared(replace(prepared, notes=(*prepared.notes, *notes)), memory, excluded, work.warnings)
+
+
+def _run(work: Work, pipeline: Pipeline) -> Dataset:
+    notes = list(work.data.notes)
+    for work.step, (call, options) in enumerate(pipeline, start=1):
+        work.span = call.span
+        try:
+            notes.append(f"{call.function}: {STEPS[call.function.name].run(work, **options)}")
+        except CpdslError as error:
+            raise CpdslError(*error.placed(call.span)) from None
+    return replace(work.data, notes=(*notes, *work.left_out))
+
+
+def _prepare_excluded(data: Dataset, pipeline: Pipeline, fitted: Work) -> tuple[Dataset | None, list[str]]:
+    if not fitted.excluded.any():
+        return None, []
+    work = Work(data, fitted.around, "excluded", fitted.facts, fitted.arrays)
+    work.excluded = fitted.excluded
+    work.take(work.sample, np.flatnonzero(fitted.excluded))
+    try:
+        return _run(work, pipeline), work.left_out
+    except CpdslError as error:
+        return None, [
+            *work.left_out,
+            f"the excluded samples are not prepared. {error.diagnostics[0].message}",
+        ]

@@ -1,0 +1,139 @@
+"""remove_scatter: Rayleigh and Raman bands of the first and second order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cpdsl import arguments, tree
+from cpdsl.data.prepare import step
+from cpdsl.data.prepare.slabwise import part
+from cpdsl.data.prepare.step import Scope, Step
+from cpdsl.data.prepare.work import Work
+from cpdsl.errors import mistake, suggest
+
+WATER_SHIFT = 3382.0  # per cm
+BANDS = ("rayleigh", "raman", "rayleigh2", "raman2")
+DEFAULT_WIDTHS = (10.0, 10.0)
+
+Widths = tuple[float, float]  # nm of emission below and above the middle of a band
+
+
+def raman_peak(excitation: Any, shift: float = WATER_SHIFT) -> Any:
+    """The emission wavelength of Raman scatter."""
+    return excitation / (1 - shift * 1e-7 * excitation)
+
+
+@dataclass(frozen=True, eq=False)
+class _RemoveScatter:
+    cut: np.ndarray
+    refill: np.ndarray
+    zero: np.ndarray
+    emission: int
+    wavelengths: np.ndarray
+
+    def __call__(self, slab: np.ndarray, rows: slice) -> np.ndarray:
+        slab = np.where(part(self.cut, rows), np.nan, slab)
+        if self.zero.any():
+            np.copyto(slab, 0, where=part(self.zero, rows) & self._measured(slab))
+        if self.refill.any():
+            refill = np.broadcast_to(part(self.refill, rows), slab.shape)
+            _interpolate(
+                np.moveaxis(slab, self.emission, -1), np.moveaxis(refill, self.emission, -1), self.wavelengths
+            )
+        return slab
+
+    def _measured(self, slab: np.ndarray) -> np.ndarray:
+        """An emission scan with no observed cell gets no zeros, or a missing sample would look measured."""
+        return ~np.isnan(slab).all(axis=self.emission, keepdims=True)
+
+
+def _interpolate(scans: np.ndarray, refill: np.ndarray, wavelengths: np.ndarray) -> None:
+    """In place, straight between the nearest observed cells along the last mode. Nothing is extrapolated."""
+    size = len(wavelengths)
+    missing, positions = np.isnan(scans), np.arange(size, dtype=np.int32)
+    before = np.maximum.accumulate(np.where(missing, -1, positions), axis=-1)
+    after = np.minimum.accumulate(np.where(missing, size, positions)[..., ::-1], axis=-1)[..., ::-1]
+    cells = np.nonzero(refill & (before >= 0) & (after < size))
+    scan, low, high = cells[:-1], before[cells], after[cells]
+    share = (wavelengths[cells[-1]] - wavelengths[low]) / (wavelengths[high] - wavelengths[low])
+    scans[cells] = (1 - share) * scans[(*scan, low)] + share * scans[(*scan, high)]
+
+
+def remove_scatter(
+    work: Work,
+    interpolate: tuple[str, ...] = (),
+    zero: float | None = None,
+    shift: float = WATER_SHIFT,
+    **widths: Widths | None,
+) -> str:
+    emission, excitation = work.eem()
+    widths = widths or {"rayleigh": DEFAULT_WIDTHS, "raman": DEFAULT_WIDTHS}
+    emitted, exciting = work.wavelengths(emission)[:, None], work.wavelengths(excitation)
+    raman = raman_peak(exciting, shift)
+    cut, left_missing = np.zeros((2, len(emitted), len(exciting)), dtype=bool)
+    notes = []
+    for band, middle in zip(BANDS, (exciting, raman, 2 * exciting, 2 * raman), strict=True):
+        if width := widths.get(band, widths.get(band.removesuffix("2"))):
+            inside = (emitted >= middle - width[0] - 1e-9) & (emitted <= middle + width[1] + 1e-9)
+            cut |= inside
+            left_missing |= inside & (band not in interpolate)
+            notes.append(
+                f"{band} -{width[0]:g} to +{width[1]:g} nm" + " interpolated" * (band in interpolate)
+            )
+    zeroed = np.zeros_like(cut)
+    if zero is not None:
+        zeroed = (emitted < exciting - zero) & ~cut
+        notes.append(f"zero from {zero:g} nm below rayleigh")
+    refill = cut & ~left_missing
+    if interpolate or zero is not None:
+        work.refuse_after(["centred", f"scaled {emission}"], "the cells that it fills in would be wrong")
+        work.done["filled"] = "remove_scatter with interpolate or zero"
+        if emission == 0 and not isinstance(work.data.values, np.ndarray):
+            message = "Data that stay on disk cannot be filled in along their first mode."
+            raise mistake(
+                "out-of-core", message, "Leave out interpolate and zero, or store the samples first."
+            )
+        work.note_rows_in_use()
+    planes = [work.spread(plane, emission, excitation) for plane in (cut, refill, zeroed)]
+    work.apply(_RemoveScatter(planes[0], planes[1], planes[2], emission, emitted[:, 0]))
+    return f"{', '.join(notes) or 'no band'}; {100 * cut.mean():.1f}% of each EEM is cut"
+
+
+def _widths(node: tree.Expression, scope: Scope) -> Widths | None:
+    if str(node).casefold() in ("off", "false"):
+        return None
+    items = node.items if isinstance(node, tree.Items) else (node, node)
+    found = [step.real(item, scope) for item in items]
+    if len(found) != 2 or min(found) < 0:
+        raise step.bad_value(node, "Write a half-width in nm, two widths as [below, above], or off.")
+    return (found[0], found[1]) if any(found) else None
+
+
+def _bands(node: tree.Expression, scope: Scope) -> tuple[str, ...]:
+    found = arguments.value(node, {})
+    if isinstance(found, bool):
+        return BANDS if found else ()
+    bands = tuple(map(str, found if isinstance(found, list) else [found]))
+    for band in bands:
+        if band not in BANDS:
+            raise step.bad_value(node, suggest(band, BANDS) or f"Write true, or some of {', '.join(BANDS)}.")
+    return bands
+
+
+def _gap(node: tree.Expression, scope: Scope) -> float | None:
+    if isinstance(found := arguments.value(node, scope.params), bool):
+        return 0.0 if found else None
+    if (gap := step.real(node, scope)) < 0:
+        raise step.bad_value(node, "Write true, or a distance in nm below the Rayleigh line.")
+    return gap
+
+
+STEPS = (
+    Step(
+        "remove_scatter",
+        "Cut Rayleigh and Raman scatter of the first and second order out of each EEM.",
+        remove_scatter,
+        {**dict.fromkeys(BANDS, _widths), "interpolate": _bands, "zero": _gap, "shift": step.positive},
+    ),
+)

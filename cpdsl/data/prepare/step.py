@@ -1,0 +1,124 @@
+"""How a step is declared, and how its options are read before there are any data."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cpdsl import arguments, tree
+from cpdsl.arguments import Between, Params
+from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names that an option may use."""
+
+    params: Params
+    modes: tuple[str, ...]
+    knowns: Collection[str]
+
+
+Option = Callable[[tree.Expression, Scope], Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    """`run(work, **options)` changes the work and returns its line for the notes."""
+
+    name: str
+    help: str
+    run: Callable[..., str]
+    options: Mapping[str, Option] = field(default_factory=dict)
+    positional: int = 0  # so many of the first options may be written without their names
+    required: int = 0
+    by_mode: Option | None = None  # reads `mode=...` options, which arrive as `selections={position: ...}`
+
+    def read(self, call: tree.Call, scope: Scope) -> dict[str, Any]:
+        names = list(self.options)
+        modes = scope.modes if self.by_mode else ()
+        bound = arguments.bind(
+            call, names[: self.positional], [*modes, *names[self.positional :]], self.required
+        )
+        options: dict[str, Any] = {"selections": {}} if self.by_mode else {}
+        diagnostics: list[Diagnostic] = []
+        for name, node in bound.items():
+            try:
+                if self.by_mode and name in modes:
+                    options["selections"][modes.index(name)] = self.by_mode(node, scope)
+                else:
+                    options[name] = self.options[name](node, scope)
+            except CpdslError as error:
+                diagnostics += error.placed(node.span)
+        if self.by_mode and not bound:
+            message = f"{self.name} does not say which part of the data it is for."
+            raise mistake("missing-argument", message, f"For example: {self.name}({modes[-1]}=1:3)")
+        if diagnostics:
+            raise CpdslError(*diagnostics)
+        return options
+
+
+def bad_value(node: tree.Expression, remedy: str) -> CpdslError:
+    return mistake("bad-option", f"{node} cannot be used here.", remedy, node.span)
+
+
+def real(node: tree.Expression, scope: Scope) -> float:
+    return arguments.real(node, scope.params)
+
+
+def positive(node: tree.Expression, scope: Scope) -> float:
+    if (found := real(node, scope)) <= 0:
+        raise bad_value(node, "Write a number above zero.")
+    return found
+
+
+def text(node: tree.Expression, scope: Scope) -> str:
+    if not isinstance(node, tree.Text):
+        raise bad_value(node, "Write text in quotes.")
+    return node.value
+
+
+def switch(node: tree.Expression, scope: Scope) -> bool:
+    if not isinstance(found := arguments.value(node, scope.params), bool):
+        raise bad_value(node, "Write true or false.")
+    return found
+
+
+def interval(node: tree.Expression, scope: Scope) -> Between:
+    found = arguments.value(node, scope.params)
+    if not isinstance(found, Between) or not 0 < found.high - found.low < float("inf"):
+        raise bad_value(node, "Write a range from low to high, such as 371..428.")
+    return found
+
+
+def mode(node: tree.Expression, scope: Scope) -> int:
+    name = str(node.value if isinstance(node, tree.Text) else node)
+    if name not in scope.modes:
+        remedy = suggest(name, scope.modes) or f"Its modes are {', '.join(scope.modes)}."
+        raise mistake("unknown-mode", f"The tensor has no mode {name}.", remedy, node.span)
+    return scope.modes.index(name)
+
+
+def source(node: tree.Expression, scope: Scope) -> str | tree.Name:
+    """A file pattern, or the name of a `known`."""
+    if isinstance(node, tree.Text):
+        return node.value
+    if isinstance(node, tree.Name) and node.name in scope.knowns:
+        return node
+    raise bad_value(
+        node, suggest(str(node), scope.knowns) or "Write a path in quotes, or the name of a known."
+    )
+
+
+def sample_numbers(node: tree.Expression, scope: Scope) -> float | str | dict[str, float]:
+    """One number for all samples, a column of the sample log, or `{"sample": number}`."""
+    match node:
+        case tree.Text(value=column):
+            return column
+        case tree.Pairs(pairs=pairs):
+            numbers = {str(arguments.value(key, {})): positive(item, scope) for key, item in pairs}
+            if len(numbers) < len(pairs):
+                raise mistake("repeated-option", "A sample is given twice.", "Keep one of them.", node.span)
+            return numbers
+        case tree.Items():
+            raise bad_value(node, 'Name the samples, as in {"s1": 2, "s2": 10}, or use a sample log.')
+    return positive(node, scope)

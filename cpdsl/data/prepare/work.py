@@ -1,0 +1,229 @@
+"""One tensor on its way through a pipeline."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from cpdsl import tree
+from cpdsl.data import readers
+from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, mapped, taken
+from cpdsl.data.readers.names import kind_of, listing
+from cpdsl.dataset import Axis, Dataset
+from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the steps can draw on besides the tensor."""
+
+    context: readers.Context
+    modes: tuple[str, ...]
+    knowns: Mapping[str, Dataset]
+    patterns: tuple[str, ...] = ()  # where the samples were read from, as written
+    sample_files: tuple[str, ...] = ()
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def read(self, reader: Callable[..., Any], path: str, **options: Any) -> Any:
+        """Files are read once, however many steps and passes need them."""
+        return self.read_with_files(reader, path, **options)[0]
+
+    def read_with_files(self, reader: Callable[..., Any], path: str, **options: Any) -> tuple[Any, list[str]]:
+        key = (reader, path, *options.values())
+        if key not in self.cache:
+            own = replace(self.context, files=[])
+            self.cache[key] = reader(path, own, **options), list(map(str, own.files))
+            self.context.files.extend(own.files)
+        return self.cache[key]
+
+    def known(self, name: tree.Name) -> Dataset:
+        if name.name not in self.knowns:
+            raise CpdslError()  # why it could not be read has been said
+        return self.knowns[name.name]
+
+
+@dataclass(frozen=True)
+class Log:
+    file: str
+    columns: Mapping[str, Sequence[str]]
+    rows: Sequence[Sequence[int]]  # the log's rows for each sample as read
+    numbers: Mapping[str, float]  # what the text of each cell is as a number, or NaN
+
+
+@dataclass(frozen=True, eq=False)
+class Blanks:
+    source: str
+    data: Dataset
+    of_sample: np.ndarray  # the blank of each sample as read
+
+
+def sample_mode(modes: Sequence[str]) -> int:
+    """The mode called sample. Else the first, unless that is a measured axis and another holds samples."""
+    for position, name in enumerate(modes):
+        if name.casefold() in ("sample", "samples"):
+            return position
+    kinds = [kind_of(name) for name in modes]
+    if kinds[0] not in ("", "sample") and "sample" in kinds:
+        return kinds.index("sample")
+    spectral = readers.eem_modes(modes) or ()
+    return next((position for position in range(len(modes)) if position not in spectral), 0)
+
+
+class Work:
+    """The pipeline runs on the samples to be fitted, then from memory on the excluded or on new ones."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        around: Surroundings,
+        samples: Literal["fitted", "excluded", "new"],
+        facts: dict[str, Any],
+        arrays: dict[str, np.ndarray],
+    ) -> None:
+        self.data, self.around, self.samples = data, around, samples
+        self.facts, self.arrays = facts, arrays
+        self.modes = around.modes
+        self.sample = sample_mode(around.modes)
+        self.axes_as_read = data.axes
+        self.origins = [np.arange(size) for size in data.shape]  # each row's position as read
+        self.excluded = np.zeros(data.shape[self.sample], dtype=bool)  # by position as read
+        self.left_out: list[str] = []  # notes on excluded samples that could not be prepared
+        self.warnings: list[Diagnostic] = []
+        self.done: dict[str, str] = {}  # effects that limit later steps, and the step that had each
+        self.step = 0
+        self.span: Span | None = None
+        # What earlier steps leave for later ones. Samples are indexed by their position as read.
+        self.log: Log | None = None
+        self.blanks: Blanks | None = None
+        self.curves: list[tuple[int, np.ndarray]] = []
+        self.gains = np.ones(data.shape[self.sample])
+
+    def learned(self, name: str, learn: Callable[[], np.ndarray]) -> np.ndarray:
+        """What this step learns from the fitted samples, or else what it learned from them."""
+        key = f"step{self.step}.{name}"
+        if self.samples == "fitted":
+            self.arrays[key] = learn()
+        return self.arrays[key]
+
+    def learned_fact(self, name: str, learn: Callable[[], Any]) -> Any:
+        key = f"step{self.step}.{name}"
+        if self.samples == "fitted":
+            self.facts[key] = learn()
+        return self.facts[key]
+
+    def note_rows_in_use(self) -> None:
+        """New samples must have the rows that are here now, even if a later step drops them."""
+        if self.samples == "fitted":
+            for mode, origins in enumerate(self.origins):
+                self.arrays.setdefault(f"needed{mode}", origins)
+
+    def warn(self, code: str, message: str, remedy: str) -> None:
+        self.warnings.append(Diagnostic(code, message, remedy, self.span, "warning"))
+
+    def refuse_after(self, effects: Sequence[str], reason: str) -> None:
+        for effect in effects:
+            if earlier := self.done.get(effect):
+                message = f"This step cannot follow {earlier}: {reason}."
+                raise mistake("step-order", message, f"Move it up, before {earlier}.")
+
+    def sample_names(self) -> tuple[str, ...]:
+        return self.axes_as_read[self.sample].take(self.origins[self.sample]).names()
+
+    def cannot_prepare(self, samples: Sequence[int], error: CpdslError) -> None:
+        """Raise the error, unless these samples were excluded anyway: then go on without them."""
+        origins = self.origins[self.sample]
+        if not self.excluded[origins[samples]].all() or len(samples) == len(origins):
+            raise error
+        names = self.sample_names()
+        which = listing([names[sample] for sample in samples])
+        self.left_out.append(f"excluded, and not prepared: {which}. {error.diagnostics[0].message}")
+        self.take(self.sample, np.delete(np.arange(len(origins)), samples))
+
+    def eem(self) -> tuple[int, int]:
+        """The positions of the emission and excitation modes, both with their wavelengths."""
+        positions = readers.eem_modes(self.modes)
+        if positions is None:
+            remedy = "Call two of the tensor's modes emission and excitation."
+            raise mistake("not-an-eem", "This step is for excitation-emission data.", remedy)
+        for position in positions:
+            self.wavelengths(position)
+        return positions
+
+    def wavelengths(self, mode: int) -> np.ndarray:
+        self.require_even(mode)
+        values, name = self.data.axes[mode].values, self.modes[mode]
+        if values is None or not self.data.axes[mode].measured:
+            remedy = f"Attach them with load(..., axes={{{name}: ...}}), or supply data with coordinates."
+            raise mistake(
+                "no-axis", f"This step needs the wavelengths of {name}, and the data have none.", remedy
+            )
+        return values
+
+    def require_even(self, mode: int) -> None:
+        if mode == self.data.ragged_mode:
+            message = f"This step needs the same {self.modes[mode]} axis in every slice, and they differ."
+            raise mistake("ragged", message, "Leave the step out, or put the slices on one axis.")
+
+    def spread(self, array: np.ndarray, *modes: int) -> np.ndarray:
+        """An array over the given modes, shaped to broadcast against the tensor."""
+        others = tuple(mode for mode in range(len(self.modes)) if mode not in modes)
+        return np.expand_dims(array.transpose(np.argsort(modes)), others)
+
+    def apply(self, function: SlabFunction) -> None:
+        self.data = replace(self.data, values=mapped(self.data.values, function))
+
+    def multiply(self, mode: int, factors: np.ndarray) -> None:
+        self.apply(Multiply((self.spread(factors, mode),)))
+
+    def amplify(self, factors: np.ndarray) -> None:
+        """Multiply each sample, and so any blank that is subtracted from it later."""
+        self.gains = self.gains * factors
+        self.multiply(self.sample, factors[self.origins[self.sample]])
+
+    def take(self, mode: int, rows: np.ndarray) -> None:
+        data, axis = self.data, self.data.axes[mode]
+        if np.array_equal(rows, np.arange(axis.size)):
+            return
+        if mode == self.sample and axis.labels is None and axis.values is None:
+            axis = Axis(axis.size, values=self.origins[mode] + 1.0)  # sample 7 stays sample 7
+        self.origins[mode] = self.origins[mode][rows]
+        self.data = replace(
+            data,
+            values=taken(data.values, mode, rows),
+            axes=with_axis(data.axes, mode, axis.take(rows)),
+            scaling={key: vector[rows] if key == mode else vector for key, vector in data.scaling.items()},
+        )
+        if mode == 0 and data.ragged_mode is not None:
+            self.data = replace(self.data, slice_axes=tuple(data.slice_axes[row] for row in rows))
+            self.take_from_slices([np.arange(axis.size) for axis in self.data.slice_axes])
+
+    def take_from_slices(self, rows: Sequence[np.ndarray]) -> None:
+        """Keep its own rows of the ragged mode in each slice, and no more padding than is needed."""
+        data, mode = self.data, self.data.ragged_mode
+        assert mode is not None
+        longest = max(map(len, rows))
+        padded = np.array([np.pad(own, (0, longest - len(own)), constant_values=-1) for own in rows])
+        shape = (*data.shape[:mode], longest, *data.shape[mode + 1 :])
+        old = data.axes[mode]
+        self.origins[mode] = np.arange(longest)
+        self.data = replace(
+            data,
+            values=mapped(data.values, _Gather(mode, self.spread(padded, 0, mode)), shape),
+            axes=with_axis(data.axes, mode, Axis(longest, unit=old.unit, measured=old.measured)),
+            slice_axes=tuple(axis.take(own) for axis, own in zip(data.slice_axes, rows, strict=True)),
+        )
+
+
+def with_axis(axes: tuple[Axis, ...], mode: int, axis: Axis) -> tuple[Axis, ...]:
+    return (*axes[:mode], axis, *axes[mode + 1 :])
+
+
+@dataclass(frozen=True, eq=False)
+class _Gather:
+    mode: int
+    rows: np.ndarray
+
+    def __call__(self, slab: np.ndarray, rows: slice) -> np.ndarray:
+        own = self.rows[rows]
+        return np.where(own < 0, np.nan, np.take_along_axis(slab, own, axis=self.mode))
