@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cpdsl.data.readers.context import Request
-from cpdsl.data.readers.limits import MOST_TABLE_BYTES, check_archive, check_table, check_unpacked, reading
+from cpdsl.data.readers.limits import check_table, check_unpacked, reading
 from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Source
@@ -22,7 +22,7 @@ _SPACED_NUMBERS = re.compile(r"\s*(?:[-+]?\d[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)? +)+
 def read_sheets(source: Source, request: Request) -> list[Sheet]:
     """The one table of a text file, or the sheets of a workbook that hold anything."""
     with reading(source.name, "a table"):
-        check_unpacked(source.name, source.size, MOST_TABLE_BYTES)
+        check_unpacked(source.name, source.size)
         with source.open() as file:
             content = file.read()
     if content.startswith((_ZIP, _OLD_EXCEL)):
@@ -100,7 +100,7 @@ def _workbook(source: Source, content: bytes, request: Request) -> Iterator[Shee
 
 def _check_extent(name: str, archive: zipfile.ZipFile) -> None:
     """One stray cell far from the rest would be read as a rectangle of billions."""
-    check_archive(name, archive, MOST_TABLE_BYTES)
+    check_unpacked(name, sum(member.file_size for member in archive.infolist()))
     for member in archive.infolist():
         content = archive.read(member)
         if "worksheets/" in member.filename and re.search(rb' r="(?:[A-Z]{3}|[A-Z]+\d{5})', content):

@@ -1,6 +1,7 @@
 """The options `axes` and `labels`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +17,14 @@ from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 
 
-def with_given_axes(block: Block, variables: Variables, request: Request) -> Block:
+def with_given_axes(block: Block, modes: Sequence[str], variables: Variables, request: Request) -> Block:
+    """Applies what the options say about `modes`, which are the first dimensions of the block."""
     for option in ("axes", "labels"):
         for mode, given in request.get(option, {}).items():
-            dimension = request.mode(mode, option)
+            request.mode(mode, option)
+            if mode not in modes:
+                continue
+            dimension = modes.index(mode)
             if dimension >= len(block.shape):
                 raise request.refuse(option, f"{block.name} is a vector, so it has no {mode}.")
             old = block.axes[dimension]
@@ -36,6 +41,10 @@ def with_given_axes(block: Block, variables: Variables, request: Request) -> Blo
             else:
                 labels = old.labels if old.values is None else None
                 block = block.with_axis(dimension, replace(old, labels=labels, values=axis.values), title)
+    return block
+
+
+def require_axes(block: Block, request: Request) -> None:
     for dimension, (title, axis) in enumerate(zip(block.titles, block.axes, strict=True)):
         if block.lacks == kind_of(title) != "" and axis.values is None:
             mode = request.modes[dimension] if request.modes else "columns"
@@ -44,7 +53,6 @@ def with_given_axes(block: Block, variables: Variables, request: Request) -> Blo
                 f"Give the first and last in load(...), as in axes={{{mode}: 230..450}}, or list them all."
             )
             raise mistake("axis-not-in-file", message, remedy)
-    return block
 
 
 def _given_axis(

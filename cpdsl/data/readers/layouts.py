@@ -1,14 +1,71 @@
-"""Which reader takes which table."""
+"""Which reader takes which file."""
 
 from dataclasses import replace
+from functools import cache
 
+from cpdsl.data.readers import containers
+from cpdsl.data.readers.andi import read_andi
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.cells import read_sheets
 from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.instruments import INSTRUMENTS, as_aqualog
+from cpdsl.data.readers.keyed import read_keyed
+from cpdsl.data.readers.limits import reading
+from cpdsl.data.readers.matlab import open_matlab
+from cpdsl.data.readers.matlab_hdf5 import open_matlab_hdf5
 from cpdsl.data.readers.matrix import read_matrix
+from cpdsl.data.readers.numpy_files import open_npy, open_npz
+from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Source
+from cpdsl.data.readers.variables import Variables, fold, pick_variable
 
 
 def read_tables(source: Source, order: int | None, request: Request) -> list[Block]:
+    """The samples, or the whole tensor, in a text file or workbook. `order` is the modes wanted of it."""
     sheets = read_sheets(source, request)
-    return [replace(read_matrix(s), label=s.label if len(sheets) > 1 else "") for s in sheets]
+    order = order - 1 if order and len(sheets) > 1 else order
+    blocks = [(sheet, block) for sheet in sheets for block in _read_sheet(sheet, order)]
+    return [replace(b, label=b.label or (sheet.label if len(sheets) > 1 else "")) for sheet, b in blocks]
+
+
+def _read_sheet(sheet: Sheet, order: int | None) -> list[Block]:
+    for reader in INSTRUMENTS:
+        if (blocks := reader(sheet)) is not None:
+            return blocks
+    block = read_keyed(sheet, order) or as_aqualog(read_matrix(sheet))
+    shape = sheet.request.get("shape")
+    return [block if shape is None else fold(block, sheet.request.listed("shape"), sheet.request)]
+
+
+def read_arrays(source: Source, order: int | None, request: Request) -> tuple[Block, Variables]:
+    """The tensor in a file of named arrays, and the variables that `axes` and `labels` may name."""
+    if source.path.is_dir():
+        kind, start = "Zarr", b""
+    else:
+        with reading(source.name, "a file"), source.open() as file:
+            kind, start = source.suffix, file.read(128)
+    with reading(source.name, f"a {kind} file"):
+        if kind in (".npy", ".npz", ".mat"):
+            opener = {".npy": open_npy, ".npz": open_npz}.get(kind, open_matlab)
+            with (open_matlab_hdf5 if start.startswith(b"MATLAB 7.3") else opener)(
+                source, request
+            ) as variables:
+                return _picked(source, variables, order, request)
+        container = containers.open_netcdf if start.startswith(b"CDF") else containers.open_hdf5
+        with (containers.open_zarr if kind == "Zarr" else container)(source) as entries:
+            run = None if "variable" in request.options else read_andi(source.name, entries, request)
+            if run is not None:
+                return run, {}
+            return _picked(source, containers.as_variables(source.name, entries, request), order, request)
+
+
+def _picked(
+    source: Source, variables: Variables, order: int | None, request: Request
+) -> tuple[Block, Variables]:
+    block = pick_variable(source.name, variables, order, request)
+    named = [given for option in ("axes", "labels") for given in request.options.get(option, {}).values()]
+    kept = {name: replace(each, read=cache(each.read)) for name, each in variables.items()} if named else {}
+    for name, variable in kept.items():
+        if (name in named or f"/{name}" in named) and variable.order <= 1:
+            variable.read()  # while the file is open
+    return block, kept

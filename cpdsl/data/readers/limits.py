@@ -11,6 +11,7 @@ from cpdsl.errors import CpdslError, mistake
 from cpdsl.runtime import available_memory
 
 MOST_UNPACKED_BYTES = 2**30
+MOST_UNPACKED_RATIO = 50  # past MOST_UNPACKED_BYTES
 MOST_TABLE_BYTES = 2**28
 MOST_TABLE_CELLS = 20_000_000
 MOST_FILES = 100_000
@@ -25,13 +26,19 @@ def too_large(what: str, remedy: str = _USE_ARRAY_FILE) -> CpdslError:
     return mistake("data-too-large", what, remedy)
 
 
-def check_unpacked(name: str, size: int, most: int = MOST_UNPACKED_BYTES) -> None:
+def check_inflation(name: str, size: int, packed: int = 0) -> None:
+    if size > max(MOST_UNPACKED_BYTES, MOST_UNPACKED_RATIO * packed):
+        message = f"{name} unpacks to {size / 2**30:.3g} GB, over {MOST_UNPACKED_RATIO} times its own size."
+        raise too_large(message, "Past 1 GB that is refused. If the file is sound, save it uncompressed.")
+
+
+def check_archive(name: str, archive: zipfile.ZipFile, packed: int) -> None:
+    check_inflation(name, sum(member.file_size for member in archive.infolist()), packed)
+
+
+def check_unpacked(name: str, size: int, most: int = MOST_TABLE_BYTES) -> None:
     if size > most:
         raise too_large(f"{name} holds more than the limit of {most // 2**20} MB for a file of its kind.")
-
-
-def check_archive(name: str, archive: zipfile.ZipFile, most: int = MOST_UNPACKED_BYTES) -> None:
-    check_unpacked(name, sum(member.file_size for member in archive.infolist()), most)
 
 
 def check_table(name: str, cells: int) -> None:

@@ -1,7 +1,7 @@
 """`load(...)`: from paths to files, from files to blocks, and from blocks to one Dataset."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -10,84 +10,111 @@ from cpdsl.arguments import Params
 from cpdsl.data.readers.arranging import finish, in_mode_order
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Context, Request, read_call
-from cpdsl.data.readers.formats import open_variables
-from cpdsl.data.readers.given_axes import with_given_axes
-from cpdsl.data.readers.layouts import read_tables
-from cpdsl.data.readers.limits import reading
+from cpdsl.data.readers.given_axes import require_axes, with_given_axes
+from cpdsl.data.readers.grids import with_excitation_mended, with_zeros_filled
+from cpdsl.data.readers.layouts import read_arrays, read_tables
 from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.orientation import name_sides
-from cpdsl.data.readers.sources import ARRAYS, Paths, Source, find_sources
-from cpdsl.data.readers.stacking import sample_mode, stack
-from cpdsl.data.readers.variables import Variables, pick_variable
+from cpdsl.data.readers.sources import Paths, Source, find_sources
+from cpdsl.data.readers.stacking import in_sample_order, sample_mode, stack
+from cpdsl.data.readers.variables import Variables
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
+
+# These say what to do if a case arises, so it is no mistake where it does not.
+_PRECAUTIONS = {"regrid", "included", "decimal"}
 
 
 def load(call: tree.Call, params: Params, modes: tuple[str, ...] | None, context: Context) -> Dataset:
     """The data of `load(...)`, in the order of `modes`; with None, a `known` as its file has it."""
+    warned = len(context.warnings)
     try:
         paths, request = read_call(call, params, modes, context)
         dataset = read_paths(paths, request)
-        for option in request.options.keys() - request.used - {"regrid", "included"}:
-            raise request.refuse(
-                option, f"{option} does not apply to {listing(paths)}.", "Remove the option."
-            )
+        if idle := sorted(request.options.keys() - request.used - _PRECAUTIONS):
+            raise request.refuse(idle[0], f"{idle[0]} does not apply to {listing(paths)}.", "Remove it.")
     except CpdslError as error:
         raise CpdslError(*error.placed(call.span)) from error
+    context.warnings[warned:] = [replace(warning, span=call.span) for warning in context.warnings[warned:]]
     return dataset
 
 
-def read_eems(paths: Paths, context: Context) -> Dataset:
-    """File × emission × excitation, labelled by file name."""
-    return read_paths(paths, Request(context, ("sample", "emission", "excitation")))
-
-
 def read_paths(paths: Paths, request: Request) -> Dataset:
-    sources, notes = find_sources(paths, request.context)
+    """As `load`, except that an option may go unused."""
+    block = _read(paths, request)
+    require_axes(block, request)
+    return finish(block, request)
+
+
+def read_eems(paths: Paths, context: Context) -> Dataset:
+    """File × emission × excitation, labelled by file name. An axis that the files lack is left bare."""
+    request = Request(context, ("sample", "emission", "excitation"))
+    return finish(_read(paths, request, may_be_bare=True), request)
+
+
+def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
+    found, notes = find_sources(paths, request.context)
     name = listing(paths, 3) if isinstance(paths, list | tuple) else str(paths)
-    order = None if request.modes is None else len(request.modes)
-    variables: Variables = {}
-    samples: list[tuple[Source, Block]] = []
-    with ExitStack() as files:
-        for source in sources:
-            files.close()
-            wanted = order and order - (len(sources) > 1)
-            if source.suffix in ARRAYS or source.path.is_dir():
-                files.enter_context(reading(source.name, f"a {source.suffix or 'Zarr'} file"))
-                variables = files.enter_context(open_variables(source, request))
-                blocks = [pick_variable(source.name, variables, wanted, request)]
-            else:
-                blocks = read_tables(source, wanted, request)
-            samples += [(source, block) for block in blocks]
-        block = _joined(name, samples, request)
-        block = with_given_axes(in_mode_order(block, request.modes), variables, request)
-    read = f"read {name}" + (f": {len(sources)} files" if len(sources) > 1 else "")
-    return finish(replace(block, notes=(read, *notes, *block.notes)), request)
+    order = request.modes and len(request.modes) - (len(found) > 1)
+    sources: list[Source] = []
+    blocks: list[Block] = []
+    variables: list[Variables] = []
+    for source in found:
+        if source.holds_arrays:
+            block, own = read_arrays(source, order or None, request)
+            read = [block]
+        else:
+            read, own = read_tables(source, order or None, request), {}
+        sources += [source] * len(read)
+        variables += [own] * len(read)
+        blocks += (_with_rows_titled(block, request) for block in read)
+    states_axes = "axes" in request.options
+    blocks = blocks if states_axes else with_zeros_filled(blocks, request)
+    blocks = name_sides(blocks, request, must_know=not found[0].holds_arrays)
+    blocks = blocks if states_axes else with_excitation_mended(blocks, request)
+    may_be_bare |= found[0].name != name.replace("\\", "/")  # a folder or pattern that holds one file
+    if len(blocks) > 1 or _is_one_sample(blocks[0], request, may_be_bare):
+        block = _stacked(name, sources, blocks, variables, request)
+    else:
+        block = in_mode_order(blocks[0], request.modes)
+        block = with_given_axes(block, request.modes or ("rows", "columns"), variables[0], request)
+    read_note = f"read {name}" + (f": {len(found)} files" if len(found) > 1 else "")
+    return replace(block, notes=(read_note, *notes, *block.notes))
 
 
-def _joined(name: str, samples: list[tuple[Source, Block]], request: Request) -> Block:
-    modes = request.modes
-    source, first = samples[0]
-    is_array = source.suffix in ARRAYS
-    blocks = [_with_rows_titled(block, request) for _, block in samples]
-    blocks = name_sides(blocks, request, must_know=not is_array)
-    # One table can be one sample. One bare matrix in an array file is more likely unfolded, or a mistake.
-    is_sample = modes and len(first.shape) == len(modes) - 1 and (not is_array or any(first.titles))
-    if len(blocks) == 1 and not is_sample:
-        return (
-            blocks[0]
-            if modes or not is_array
-            else blocks[0].without_single(1 + (source.suffix != ".mat") * 99)
-        )
-    if modes is None and len({source for source, _ in samples}) == 1:
-        message = f"{name} holds several tables: {listing(block.label for block in blocks)}."
-        raise mistake("which-sheet", message, f'Say which, as in load(..., sheet="{first.label}").')
-    blocks = [block.without_single(len(modes) - 1 if modes else 1) for block in blocks]
-    block = stack(
-        name, blocks, sample_labels(samples), request, sample_mode(modes, blocks[0].titles) if modes else 0
-    )
-    # A folder of spectra is a library, which has one column for each.
-    return block.transposed((1, 0)) if modes is None and len(block.shape) == 2 else block
+def _is_one_sample(block: Block, request: Request, may_be_bare: bool) -> bool:
+    """A matrix with axes on both sides is one sample. A bare one is more likely an unfolded tensor."""
+    if (
+        request.modes is None
+        or len(block.without_single(len(request.modes) - 1).shape) != len(request.modes) - 1
+    ):
+        return False
+    if len(block.shape) == len(request.modes):
+        return False
+    return may_be_bare or all(block.titles) or all(axis.values is not None for axis in block.axes)
+
+
+def _stacked(
+    name: str, sources: list[Source], blocks: list[Block], variables: list[Variables], request: Request
+) -> Block:
+    if request.modes is None:
+        if sources[0] == sources[-1] and len(blocks[0].shape) > 1:
+            message = f"{name} holds several tables: {listing(block.label for block in blocks)}."
+            raise mistake("which-sheet", message, f'Say which, as in load(..., sheet="{blocks[0].label}").')
+        blocks = [block.without_single(1) for block in blocks]
+        block = stack(name, blocks, sample_labels(sources, blocks), ("sample", *blocks[0].titles), request)
+        # A folder of spectra is a library, which has a column for each.
+        block = block.transposed((1, 0)) if len(block.shape) == 2 else block
+        return with_given_axes(block, ("rows", "columns"), variables[0], request)
+    inner = list(request.modes)
+    outer = inner.pop(sample_mode(inner, blocks[0].titles))
+    blocks = [
+        with_given_axes(in_sample_order(block, inner), inner, own, request)
+        for block, own in zip(blocks, variables, strict=True)
+    ]
+    block = stack(name, blocks, sample_labels(sources, blocks), (outer, *inner), request)
+    block = with_given_axes(block, (outer,), variables[0], request)
+    return block.transposed([(outer, *inner).index(mode) for mode in request.modes])
 
 
 def _with_rows_titled(block: Block, request: Request) -> Block:
@@ -96,21 +123,23 @@ def _with_rows_titled(block: Block, request: Request) -> Block:
     return replace(block, titles=(request.modes[request.mode(request.get("rows"), "rows")], ""))
 
 
-def sample_labels(samples: list[tuple[Source, Block]]) -> tuple[str, ...]:
+def sample_labels(sources: Sequence[Source], blocks: Sequence[Block]) -> tuple[str, ...]:
     """The file name, or the sample name where a file has several; with more of the path where two agree."""
 
     def spellings(source: Source, block: Block) -> list[str]:
-        path = PurePosixPath(source.name)
-        files = [source.label, f"{path.parent.name}/{source.label}", source.name]
+        files = [source.label, f"{PurePosixPath(source.name).parent.name}/{source.label}", source.name]
         return [block.label, *(f"{file}/{block.label}" for file in files)] if block.label else files
 
-    choices = [spellings(source, block) for source, block in samples]
+    choices = list(map(spellings, sources, blocks))
     while True:
         counts = Counter(each[0] for each in choices)
         clashing = [each for each in choices if counts[each[0]] > 1]
         if not clashing:
             return tuple(each[0] for each in choices)
         if all(len(each) == 1 for each in clashing):
-            raise mistake("repeated-sample", f"{clashing[0][0]} is loaded twice.", "Name each file once.")
+            message = f"The sample {clashing[0][0]} is there twice."
+            raise mistake(
+                "repeated-sample", message, "Load each file once, and give each sample its own name."
+            )
         for each in clashing:
             del each[: len(each) > 1]

@@ -12,8 +12,10 @@ import numpy as np
 from cpdsl.data.readers.block import Block, axis_of, bare
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.limits import check_fits
+from cpdsl.data.readers.matlab_elements import check_elements
 from cpdsl.data.readers.names import kind_of, unit_in
 from cpdsl.data.readers.sources import Source
+from cpdsl.data.readers.stacking import stack
 from cpdsl.data.readers.stored import as_numbers
 from cpdsl.data.readers.variables import Variable, Variables
 from cpdsl.dataset import Axis
@@ -26,6 +28,7 @@ def open_matlab(source: Source, request: Request) -> Iterator[Variables]:
     from scipy.io import loadmat
 
     with source.open() as file, warnings.catch_warnings(action="ignore"):
+        check_elements(source.name, file, source.size, request.context)
         contents = loadmat(file)
     yield matlab_variables(source.name, {k: v for k, v in contents.items() if k[:2] != "__"}, request)
 
@@ -43,14 +46,33 @@ def matlab_variables(
         elif isinstance(item, dict) and depth < MOST_NESTING:
             fields = {f"{name}.{field}": inner for field, inner in item.items()}
             variables |= matlab_variables(file, fields, request, depth + 1)
+        elif isinstance(item, Variable):
+            variables[name] = item
         elif hasattr(item, "dtype") and item.dtype.kind in "biufc":
             variables[name] = Variable(item.shape, True, partial(_array, file, item, request))
         elif isinstance(item, np.ndarray) and (words := _words(item)) is not None:
             variables[name] = Variable(words.shape, False, partial(bare, file, words))
+        elif isinstance(item, np.ndarray) and item.size > 1 and all(map(_is_matrix, item.flat)):
+            slices = list(item.ravel(order="F"))
+            variables[name] = Variable(
+                (item.size, *slices[0].shape), True, partial(_slices, file, slices, request)
+            )
     return variables
 
 
+def _is_matrix(item: object) -> bool:
+    return isinstance(item, np.ndarray) and item.ndim == 2 and item.size > 0 and item.dtype.kind in "biufc"
+
+
+def _slices(file: str, slices: list[np.ndarray], request: Request) -> Block:
+    """A cell array of matrices, as PARAFAC2 programs keep slices of different length."""
+    blocks = [_array(f"{file}, cell {number}", each, request) for number, each in enumerate(slices, 1)]
+    return stack(file, blocks, None, ("", "", ""), request)
+
+
 def _array(file: str, item: Any, request: Request) -> Block:
+    if isinstance(item, Variable):
+        return item.read()
     check_fits(file, item.shape, request.context)
     return bare(file, as_numbers(file, item.toarray() if hasattr(item, "toarray") else np.asarray(item)))
 
@@ -69,10 +91,21 @@ def _object(file: str, fields: dict[str, Any], request: Request) -> Block:
 
     def entry(field: str, dimension: int, column: int = 0) -> np.ndarray:
         cells = fields.get(field)
-        if cells is None or cells.dtype != object or dimension >= len(cells) or column >= cells.shape[1]:
+        if (
+            not isinstance(cells, np.ndarray)
+            or cells.dtype != object
+            or dimension >= len(cells)
+            or column >= cells.shape[1]
+        ):
             return np.empty(0)
         found = np.asarray(np.ravel(cells[dimension, column : column + 1], order="F")[0])
-        return found.ravel() if found.dtype != object else np.ravel(_words(found))
+        return (
+            found.ravel()
+            if found.dtype != object
+            else np.empty(0)
+            if (words := _words(found)) is None
+            else words
+        )
 
     block = _array(file, fields["data"], request)
     for dimension, size in enumerate(block.shape):

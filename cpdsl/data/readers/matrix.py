@@ -22,11 +22,12 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def read_matrix(sheet: Sheet, start: int = 0) -> Block:
-    layout = find_layout(sheet, start)
+def read_matrix(sheet: Sheet, start: int = 0, bare: bool = False) -> Block:
+    """The table from line `start` on. A `bare` one is known to have neither header nor row names."""
+    layout = find_layout(sheet, start, False if bare else sheet.request.get("header"))
     rows, header, shift = layout.rows, layout.header, int(layout.shifted)
     corner = "" if header is None or shift else sheet.text(header, 0)
-    named_rows = sheet.request.get("row_labels")
+    named_rows = False if bare else sheet.request.get("row_labels")
     if named_rows is None:
         named_rows = layout.width > 1 and (layout.shifted or _has_row_names(sheet, layout, corner))
     if named_rows or layout.width > 1:  # without names, a row of empty cells is a row of missing values
@@ -49,7 +50,7 @@ def read_matrix(sheet: Sheet, start: int = 0) -> Block:
     return Block(sheet.name, values, (row_axis, column_axis), titles, notes=layout.notes, corner=corner)
 
 
-def find_layout(sheet: Sheet, start: int = 0) -> Layout:
+def find_layout(sheet: Sheet, start: int, wanted: bool | None) -> Layout:
     is_number, is_text, filled = sheet.is_number, sheet.is_text, sheet.filled
     used = filled & (is_number | is_text | (sheet.separator is None) | _not_blank(sheet))
     reach = np.where(used.any(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1), 0)
@@ -69,7 +70,6 @@ def find_layout(sheet: Sheet, start: int = 0) -> Layout:
     first = int(numeric[is_setting.argmin()])
     header = _text_header(sheet, start, first, width, reach)
     below = numeric[numeric > first]
-    wanted = sheet.request.get("header")
     if wanted is False:
         header = None
     elif header is None and below.size and (wanted or _is_header(sheet, first, below, width, reach)):
@@ -87,7 +87,8 @@ def find_layout(sheet: Sheet, start: int = 0) -> Layout:
     if top >= end:
         raise mistake("empty-data", f"{sheet.name} has a header but no numbers.", "Export it again.")
     rows = np.arange(top, end)
-    rows = rows[[not (is_text[row, 0] and _is_comment(sheet, row)) for row in rows]]
+    wordy = rows[is_text[rows, 0] & (numbers[rows] == 0)]
+    rows = np.setdiff1d(rows, [row for row in wordy if sheet.text(row, 0).startswith("#")], True)
     body_width = int(reach[rows].max(initial=1))
     shifted = header is not None and bool(sheet.separator) and _lacks_corner(sheet, header, rows, reach)
     if header is not None:
@@ -105,10 +106,6 @@ def _not_blank(sheet: Sheet) -> np.ndarray:
     doubtful = sheet.filled & ~sheet.is_number & ~sheet.is_text
     found[doubtful] = [bool(str(cell).strip()) for cell in sheet.cells[doubtful]]
     return found
-
-
-def _is_comment(sheet: Sheet, row: int) -> bool:
-    return sheet.text(row, 0).startswith("#") and not sheet.is_number[row].any()
 
 
 def _is_remark(sheet: Sheet, row: int, has_axis: bool, under_header: bool) -> bool:

@@ -29,7 +29,7 @@ def open_npy(source: Source, request: Request) -> Iterator[Variables]:
                 file.seek(0)
                 return _read(source.name, file, shape, request)
             stored = shape[::-1] if fortran else shape
-            store = RawFile(str(source.path), offset, stored, dtype, dtype.itemsize * math.prod(stored[1:]))
+            store = RawFile(str(source.path), offset, stored, dtype)
             values = on_disk(source.name, store, stored, dtype, request)
             return bare(source.name, values.transpose(values.order[::-1]) if fortran else values)
 
@@ -43,8 +43,7 @@ def open_npz(source: Source, request: Request) -> Iterator[Variables]:
             return _read(source.name, stream, shape, request)
 
     with source.open() as file, zipfile.ZipFile(file) as archive:
-        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-            check_archive(source.name, archive)
+        check_archive(source.name, archive, source.size)
         variables = {}
         for member in (member for member in archive.infolist() if member.filename.endswith(".npy")):
             with archive.open(member) as stream:

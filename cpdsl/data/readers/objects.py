@@ -28,9 +28,9 @@ def from_python(obj: object, modes: tuple[str, ...] | None, context: Context) ->
     request = Request(context, modes)
     if isinstance(obj, list | tuple) and modes and len(modes) > 2 and obj:
         slices = [_block(f"slice {number}", item) for number, item in enumerate(obj, 1)]
-        block = stack(_NAME, name_sides(slices, request, must_know=False), None, request, along=0)
-    else:
-        (block,) = name_sides([_block(_NAME, obj)], request, must_know=False)
+        slices = name_sides(slices, request, must_know=False)
+        return finish(stack(_NAME, slices, None, modes, request), request)
+    (block,) = name_sides([_block(_NAME, obj)], request, must_know=False)
     return finish(in_mode_order(block, modes), request)
 
 

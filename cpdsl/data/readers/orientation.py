@@ -63,8 +63,6 @@ def _first_is_emission(block: Block, pair: tuple[int, int]) -> bool | None:
     above, below = level[shift > 0], level[shift < 0]
     if min(above.size, below.size) >= 3 and above.any() != below.any():
         return bool(above.any())  # one side was never scanned
-    if block.corner == "Wavelength" and second[0] > second[-1] and first[0] < first[-1] and not level.any():
-        return True  # an Aqualog export with every cell masked
     low, high = first.min() - second.min(), first.max() - second.max()
     longer = bool(low + high > 0) if low * high >= 0 and abs(low + high) > 1 else None
     if longer is not None and abs(low + high) / 2 >= 0.15 * max(np.ptp(first), np.ptp(second)):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ _GROUPED = {
 }
 _CHUNK = 128
 
+Index = int | np.integer
+
 
 class Sheet:
     """`separator` is None for a workbook. Rows and columns count from 0 here, and from 1 in messages."""
@@ -34,14 +37,13 @@ class Sheet:
         width = int(self.lengths.max(initial=0))
         check_table(name, len(rows) * width)
         self.cells = np.full((len(rows), width), "", dtype=object)
-        for cells, row in zip(self.cells, rows, strict=True):
-            cells[: len(row)] = row
+        self.cells[np.arange(width) < self.lengths[:, None]] = np.fromiter(chain.from_iterable(rows), object)
         self.filled = self.cells != ""
         if separator is None:  # a table may start anywhere on a sheet
             self.first_column = int(self.filled.any(axis=0).argmax()) if self.filled.size else 0
             self.cells, self.filled = self.cells[:, self.first_column :], self.filled[:, self.first_column :]
 
-    def text(self, row: int, column: int) -> str:
+    def text(self, row: Index, column: Index) -> str:
         cell = self.cells[row, column]
         if isinstance(cell, float):
             return f"{cell:.15g}"
@@ -59,6 +61,14 @@ class Sheet:
         line = f"{self.name}, {'line' if self.separator else 'row'} {row + 1}"
         offset = 1 if self.separator else 1 + self.first_column
         return line if column is None else f"{line}, column {column + offset}"
+
+    def names_row(self) -> int:
+        """The header of a table of named columns: the first row that is no narrower than most."""
+        counts = self.filled.sum(axis=1)
+        used = np.sort(counts[counts > 0])
+        usual = used[len(used) // 2]
+        lacks_corner = (counts == usual - 1) & (counts > 1) & ~self.filled[:, 0]
+        return int(((counts >= usual) | lacks_corner).argmax())
 
     @property
     def numbers(self) -> np.ndarray:
@@ -141,7 +151,8 @@ class Sheet:
 
     def _decimal_mark(self, words: dict[int, str]) -> str:
         """A mark is the decimal one if some number shows that it cannot stand between thousands."""
-        proven, doubtful = set(), {}
+        proven: set[str] = set()
+        doubtful: dict[str, int] = {}
         for index, word in words.items():
             marks = [mark for mark in ".," if mark in word]
             last = max(marks, key=word.rfind, default="")

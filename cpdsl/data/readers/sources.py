@@ -37,6 +37,10 @@ class Source:
         return PurePosixPath(self.name).stem
 
     @property
+    def holds_arrays(self) -> bool:
+        return self.suffix in ARRAYS or self.path.is_dir()
+
+    @property
     def size(self) -> int:
         return self.member[1].file_size if self.member else self.path.stat().st_size
 
@@ -104,7 +108,7 @@ def _members(source: Source) -> list[Source]:
     """Members are read into memory and never unpacked, so their paths lead nowhere."""
     with reading(source.name, "a zip file"):
         archive = zipfile.ZipFile(source.path)
-    check_archive(source.name, archive)
+    check_archive(source.name, archive, source.size)
     found = []
     for member in archive.infolist():
         parts = [part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".", "..")]

@@ -9,12 +9,11 @@ import numpy as np
 from cpdsl.data.readers.arranging import ascending, mode_order
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.grids import JITTER
 from cpdsl.data.readers.limits import check_fits
-from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes
+from cpdsl.data.readers.names import kind_of, listing, sizes
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
-
-_JITTER = 0.25  # the most, in nm, by which two readings of one wavelength differ
 
 
 def sample_mode(modes: Sequence[str], titles: Sequence[str]) -> int:
@@ -26,11 +25,11 @@ def sample_mode(modes: Sequence[str], titles: Sequence[str]) -> int:
 
 
 def stack(
-    name: str, blocks: list[Block], labels: tuple[str, ...] | None, request: Request, along: int
+    name: str, blocks: list[Block], labels: tuple[str, ...] | None, titles: Sequence[str], request: Request
 ) -> Block:
-    modes = list(request.modes or ("sample", *[""] * len(blocks[0].shape)))
-    stacked = modes.pop(along)
-    blocks = [_in_order(block, modes) for block in blocks]
+    """The blocks along a new first dimension. `titles` are the modes of the result."""
+    stacked, *modes = titles
+    blocks = [_sorted(in_sample_order(block, modes), modes) for block in blocks]
     axes, notes, own = [], [note for block in blocks for note in block.notes], None
     for dimension, mode in enumerate(modes):
         kind = kind_of(mode) or kind_of(blocks[0].titles[dimension])
@@ -51,17 +50,14 @@ def stack(
     values = np.full(shape, np.nan, dtype=np.result_type(float, *{block.values.dtype for block in blocks}))
     for target, block in zip(values, blocks, strict=True):
         target[tuple(map(slice, block.shape))] = block.array
-    titles = [mode or title for mode, title in zip(modes, blocks[0].titles, strict=True)]
-    for dimension, title in enumerate(
-        blocks[0].titles
-    ):  # keep what the file knew and the mode's name does not
-        if kind_of(title) in MEASURED and axes[dimension].values is not None:
-            axes[dimension] = replace(axes[dimension], measured=kind_of(titles[dimension]) in (*MEASURED, ""))
     return Block(
         name,
         values,
         (Axis(len(blocks), labels), *axes),
-        (stacked, *titles),
+        (
+            stacked,
+            *(mode if kind_of(mode) else title for mode, title in zip(modes, blocks[0].titles, strict=True)),
+        ),
         notes=tuple(dict.fromkeys(notes)),
         lacks=blocks[0].lacks,
         slice_mode=None if own is None else own + 1,
@@ -69,11 +65,18 @@ def stack(
     )
 
 
-def _in_order(block: Block, modes: list[str]) -> Block:
+def in_sample_order(block: Block, modes: Sequence[str]) -> Block:
+    block = block.without_single(len(modes))
     if len(block.shape) != len(modes):
-        message = f"{block.name} is {sizes(block.shape)}, but each sample should have {len(modes)} modes."
-        raise mistake("wrong-order", message, 'Load one kind of file, with a pattern such as "*PEM.dat".')
-    block = block.transposed(mode_order(block, modes))
+        message = f"{block.name} is {sizes(block.shape)}, but a sample has the modes {', '.join(modes)}."
+        remedy = (
+            'Declare one mode for the samples, and load one kind of file with a pattern such as "*PEM.dat".'
+        )
+        raise mistake("wrong-order", message, remedy)
+    return block.transposed(mode_order(block, modes))
+
+
+def _sorted(block: Block, modes: Sequence[str]) -> Block:
     for dimension, mode in enumerate(modes):
         block = ascending(block, dimension, mode, is_first=False)
     return block
@@ -104,7 +107,7 @@ def _align(
         if same_size and kind != "time":
             common = np.quantile(grids, 0.5, axis=0, method="lower")
             apart = float(abs(np.array(grids) - common).max())
-            if apart <= min(_JITTER, 0.2 * abs(np.diff(common)).min(initial=np.inf)):
+            if apart <= min(JITTER, 0.2 * abs(np.diff(common)).min(initial=np.inf)):
                 return blocks, replace(first, values=common), f"grids up to {apart:.2g} apart were aligned"
         if first.measured and request.get("regrid"):
             moved = [_interpolated(block, dimension, grids[0]) for block in blocks]
@@ -142,7 +145,7 @@ def _widened(block: Block, dimension: int, masses: np.ndarray, request: Request)
 
 def _interpolated(block: Block, dimension: int, grid: np.ndarray) -> Block:
     own = np.asarray(block.axes[dimension].values)
-    grid = np.where(abs(grid - grid.clip(own[0], own[-1])) <= _JITTER, grid.clip(own[0], own[-1]), grid)
+    grid = np.where(abs(grid - grid.clip(own[0], own[-1])) <= JITTER, grid.clip(own[0], own[-1]), grid)
     values = np.apply_along_axis(
         lambda line: np.interp(grid, own, line, np.nan, np.nan), dimension, block.array
     )

@@ -111,48 +111,43 @@ class Stored:
                 self._window.clear()
                 high = min(low + ahead, size)
                 self._window.append(window := (low, high, self.store.read(first, low, high)))
-            wanted = slice(max(start, low) - low, min(stop, window[1]) - low)
-            pieces.append(window[2][(slice(None),) * first + (wanted,)].copy(order="K"))
+            wanted = rows_of(first, max(start, low) - low, min(stop, window[1]) - low)
+            pieces.append(window[2][wanted].copy(order="K"))
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=first)
 
 
 @dataclass(frozen=True)
 class RawFile:
-    """A C-ordered array at an offset in a file, as .npy and classic netCDF have it."""
+    """A C-ordered array at an offset in a file."""
 
     path: str
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
-    row_bytes: int  # from one row of the first dimension to the next
 
     def grain(self, dimension: int) -> int:
         return self.shape[dimension] if dimension else 1
 
     def read(self, dimension: int, start: int, stop: int) -> np.ndarray:
-        shape = list(self.shape)
-        shape[dimension] = stop - start
-        values = np.empty(shape, self.dtype)
-        own_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
-        if not values.size:
-            return values
-        if dimension == 0 and own_bytes == self.row_bytes:
-            with open(self.path, "rb") as file:
-                file.seek(self.offset + start * self.row_bytes)
-                if file.readinto(values.reshape(-1).view(np.uint8).data) != values.nbytes:
-                    raise EOFError("the file ends early")
-            return values
+        cells = math.prod(self.shape[1:])
+        row_bytes = self.dtype.itemsize * cells
+        if dimension == 0:
+            found = np.fromfile(
+                self.path, self.dtype, (stop - start) * cells, offset=self.offset + start * row_bytes
+            )
+            return found.reshape(stop - start, *self.shape[1:])
+        values = np.empty((*self.shape[:dimension], stop - start, *self.shape[dimension + 1 :]), self.dtype)
         # Mapped a piece at a time: a whole map would count against a limit on address space.
-        first, last = (0, self.shape[0]) if dimension else (start, stop)
-        step = max(1, 2**26 // self.row_bytes)
-        wanted = (slice(None),) * dimension + (slice(start, stop),) if dimension else ()
-        for low in range(first, last, step):
-            count = min(step, last - low)
-            length = (count - 1) * self.row_bytes + own_bytes
-            mapped = np.memmap(self.path, np.uint8, "r", self.offset + low * self.row_bytes, (length,))
-            rows = np.lib.stride_tricks.as_strided(mapped, (count, own_bytes), (self.row_bytes, 1))
-            values[low - first :][:count] = rows.view(self.dtype).reshape(count, *self.shape[1:])[wanted]
+        step = max(1, 2**26 // row_bytes)
+        for low in range(0, self.shape[0], step):
+            piece = (min(step, self.shape[0] - low), *self.shape[1:])
+            mapped = np.memmap(self.path, self.dtype, "r", self.offset + low * row_bytes, piece)
+            values[low : low + step] = mapped[rows_of(dimension, start, stop)]
         return values
+
+
+def rows_of(dimension: int, start: int, stop: int) -> tuple[slice, ...]:
+    return (*[slice(None)] * dimension, slice(start, stop))
 
 
 def stays_on_disk(shape: tuple[int, ...], dtype: np.dtype, request: Request) -> bool:

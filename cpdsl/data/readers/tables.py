@@ -1,7 +1,7 @@
 """Sample logs and spectra, which the preparation steps read beside the tensor."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,23 +9,19 @@ from cpdsl.data.readers.arranging import ascending
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.cells import read_sheets
 from cpdsl.data.readers.context import Context, Request
+from cpdsl.data.readers.layouts import read_tables
 from cpdsl.data.readers.loading import sample_labels
-from cpdsl.data.readers.matrix import read_matrix
 from cpdsl.data.readers.names import listing
-from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Paths, find_sources
 from cpdsl.errors import mistake
 
 
-@dataclass(frozen=True)
-class Table:
-    """A header and rows of text. `numbers` has the same cells as numbers, NaN where they are none."""
+class Table(NamedTuple):
+    """Text as it was typed, so that 007 and NA are names. Every row is as long as the header."""
 
-    name: str
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
-    lines: tuple[int, ...]  # where each row is in the file, from 1
-    numbers: np.ndarray
+    numbers: np.ndarray  # the same cells as numbers, NaN where they are none
 
 
 def read_table(path: str | Path, context: Context, sheet: str | None = None) -> Table:
@@ -35,33 +31,40 @@ def read_table(path: str | Path, context: Context, sheet: str | None = None) -> 
         found = listing([s.name for s in sources] if len(sources) > 1 else [s.label for s in sheets])
         raise mistake("which-sheet", f"{path} holds several tables: {found}.", "Name one file and sheet.")
     (cells,) = sheets
-    counts = cells.filled.sum(axis=1)
-    used = np.flatnonzero(counts)
-    top = used[(counts[used] >= np.sort(counts[used])[len(used) // 2]).argmax()]  # a title is narrower
-    rows, columns = used[used > top], np.flatnonzero(cells.filled[top:].any(axis=0))
-    header, *texts = (tuple(cells.text(row, column) for column in columns) for row in (top, *rows))
-    return Table(
-        cells.name, header, tuple(texts), tuple((rows + 1).tolist()), cells.numbers[np.ix_(rows, columns)]
-    )
+    top = cells.names_row()
+    rows = top + np.flatnonzero(cells.filled[top:].any(axis=1))
+    columns = np.flatnonzero(cells.filled[top:].any(axis=0))
+    rows = rows[[any(cells.row(row)) for row in rows] | (rows == top)]
+    header, *texts = (tuple(cells.text(row, column) for column in columns) for row in rows)
+    return Table(header, tuple(texts), cells.numbers[np.ix_(rows[1:], columns)])
 
 
 def read_spectra(paths: Paths, context: Context) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Ascending wavelengths and values, by file name, or by column name where a file has several."""
-    request = Request(context)
-    found = [
-        (source, spectrum)
-        for source in find_sources(paths, context)[0]
-        for sheet in read_sheets(source, request)
-        for spectrum in _spectra(sheet)
-    ]
-    spectra = (ascending(block, 0, "wavelength", is_first=False) for _, block in found)
-    return {
-        label: (np.asarray(block.axes[0].values), block.array)
-        for label, block in zip(sample_labels(found), spectra, strict=True)
-    }
+    request = Request(context, options={"row_labels": True})
+    sources, spectra = [], []
+    for source in find_sources(paths, context)[0]:
+        own = [spectrum for block in read_tables(source, None, request) for spectrum in _spectra(block)]
+        sources += [source] * len(own)
+        spectra += own
+    labels = sample_labels(sources, spectra)
+    return {label: (np.asarray(s.axes[0].values), s.array) for label, s in zip(labels, spectra, strict=True)}
 
 
-def _spectra(sheet: Sheet) -> list[Block]:
-    block = read_matrix(sheet)
-    names = block.axes[1].names() if block.shape[1] > 1 else [""]
-    return [Block(sheet.name, v, block.axes[:1], ("",), n) for n, v in zip(names, block.array.T, strict=True)]
+def _spectra(block: Block) -> list[Block]:
+    if len(block.shape) == 2 and block.axes[0].values is None and block.axes[1].values is not None:
+        block = block.transposed((1, 0))  # a row for each sample
+    block = ascending(block, 0, "wavelength", is_first=False)
+    if block.axes[0].values is None or 0 in block.shape or "excitation" in block.titles:
+        remedy = "A spectrum is a column of wavelengths with a column of values beside it."
+        raise mistake("not-a-spectrum", f"{block.name} does not hold spectra.", remedy)
+    columns = block.array.reshape(block.shape[0], -1).T
+    names = block.axes[1].names() if len(columns) > 1 else [block.label]
+    spectra = []
+    for name, values in zip(names, columns, strict=True):
+        measured = np.flatnonzero(~np.isnan(values))  # spectra in one table may end at different wavelengths
+        if not measured.size:
+            raise mistake("empty-data", f"{block.name} has no values for {name}.", "Remove that column.")
+        spectrum = Block(block.name, values, block.axes[:1], ("",), name)
+        spectra.append(spectrum.take(0, np.arange(measured[0], measured[-1] + 1)))
+    return spectra

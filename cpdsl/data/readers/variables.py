@@ -30,10 +30,6 @@ class Variable:
 Variables = Mapping[str, Variable]
 
 
-def in_memory(name: str, values: np.ndarray) -> Variable:
-    return Variable(values.shape, values.dtype.kind in "biufc", lambda: bare(name, values))
-
-
 def find_variable(file: str, variables: Variables, name: str, option: str, request: Request) -> Variable:
     if name.lstrip("/") not in variables:
         remedy = suggest(name, variables) or f"It holds {_contents(variables)}."

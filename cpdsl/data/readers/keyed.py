@@ -1,0 +1,125 @@
+"""Long and unfolded tables, whose key columns say which cell or fibre each row holds."""
+
+import math
+
+import numpy as np
+
+from cpdsl.data.readers.block import Block, axis_of
+from cpdsl.data.readers.grids import merged_grid
+from cpdsl.data.readers.limits import MOST_CELLS_PER_VALUE, check_fits, too_large
+from cpdsl.data.readers.matrix import find_column, key_axis, pick_columns
+from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes, unit_in
+from cpdsl.data.readers.sheet import Sheet
+from cpdsl.dataset import Axis
+from cpdsl.errors import mistake
+
+
+def read_keyed(sheet: Sheet, order: int | None) -> Block | None:
+    """None where `keys` is not given and the header does not name the modes. `order` is the modes wanted."""
+    request = sheet.request
+    header = sheet.names_row()
+    rows = np.flatnonzero(sheet.filled.any(axis=1))
+    rows = rows[rows > header]
+    names = {c: name for c, name in enumerate(sheet.row(header)) if name or sheet.filled[rows, c].any()}
+    keys = _keys(sheet, names)
+    taken = {column for columns in keys.values() for column in columns}
+    rest = {column: name for column, name in names.items() if column not in taken and (name or column)}
+    if "keys" not in request.options:
+        is_long = len(rest) == 1 or len(request.options.get("columns", ())) > 0
+        if order is None or len(keys) < 2 or not rest or not (is_long or len(keys) >= order - 1):
+            return None
+    columns = pick_columns(sheet, rest) if "columns" in request.options else np.array(list(rest), dtype=int)
+    rows = rows[sheet.filled[rows, 1:].any(axis=1)] if len(names) > 2 else rows  # a remark fills one cell
+    if not columns.size or not rows.size:
+        raise mistake("empty-data", f"{sheet.name} has keys but no numbers.", "Check keys and columns.")
+    all_text = columns[
+        sheet.is_text[rows][:, columns].any(axis=0) & ~sheet.is_number[rows][:, columns].any(axis=0)
+    ]
+    if all_text.size or (len(keys) == order and len(columns) > 1):
+        extra = listing(rest[column] for column in (all_text if all_text.size else columns))
+        message = f"{sheet.name} has more columns than its keys and numbers: {extra}."
+        raise request.refuse("columns", message)
+    values = sheet.take(rows, columns)
+    axes, places = zip(*(_key(sheet, rows, mode, key, names) for mode, key in keys.items()), strict=True)
+    shape = (*(axis.size for axis in axes), len(columns))
+    if math.prod(shape) > max(10**6, MOST_CELLS_PER_VALUE * values.size):
+        message = f"The {len(rows)} rows of {sheet.name} would fill almost none of a {sizes(shape)} tensor."
+        raise too_large(message, "A key column should hold a few values that repeat. Check keys.")
+    check_fits(sheet.name, shape, request.context)
+    cell = np.asarray(np.ravel_multi_index(places, shape[:-1]))
+    _refuse_repeats(sheet, rows, cell, taken)
+    tensor = np.full((math.prod(shape[:-1]), len(columns)), np.nan)
+    tensor[cell] = values
+    notes = [f"keys: {', '.join(names[column] for key in keys.values() for column in key)}"]
+    if absent := len(tensor) - len(rows):
+        notes.append(f"{absent} combinations of keys are not in the table, and are missing")
+    last = key_axis(sheet, np.full_like(columns, header), columns, "")
+    block = Block(sheet.name, tensor.reshape(shape), (*axes, last), (*keys, ""), notes=tuple(notes))
+    return block.without_single(len(keys)) if len(columns) == 1 else block
+
+
+def _keys(sheet: Sheet, names: dict[int, str]) -> dict[str, list[int]]:
+    """The key columns of each mode that has any. Several columns together may name one mode's rows."""
+    request = sheet.request
+    modes = request.modes or ("rows", "columns")
+    given = request.get("keys")
+    if given is None:
+        keys: dict[str, list[int]] = {}
+        for mode in request.modes or ():
+            found = [column for column, name in names.items() if name.casefold() == mode.casefold()]
+            found = found or [c for c, name in names.items() if kind_of(name) == kind_of(mode) != ""]
+            if len(found) == 1 and found not in keys.values():
+                keys[mode] = found
+        return keys
+    if not isinstance(given, dict):
+        given = dict(zip(modes, request.listed("keys"), strict=False))
+        if len(given) < len(request.listed("keys")):
+            raise request.refuse("keys", f"keys lists more columns than the {len(modes)} modes.")
+    if not given or [] in given.values():
+        raise request.refuse("keys", "keys needs a column for each mode that it names.")
+    return {
+        modes[request.mode(mode, "keys")]: [
+            find_column(sheet, names, column, "keys") for column in (key if isinstance(key, list) else [key])
+        ]
+        for mode, key in given.items()
+    }
+
+
+def _key(
+    sheet: Sheet, rows: np.ndarray, mode: str, key: list[int], names: dict[int, str]
+) -> tuple[Axis, np.ndarray]:
+    """A mode's axis, and each row's place on it. Names keep the order in which they first appear."""
+    for column in key:
+        if not sheet.filled[rows, column].all():
+            place = sheet.place(rows[sheet.filled[rows, column].argmin()], column)
+            raise mistake(
+                "missing-key", f"{place} is empty, but should name the {mode}.", "Fill in every key."
+            )
+    kind, numbers = kind_of(mode) or kind_of(names[key[0]]), sheet.numbers[rows, key[0]]
+    if len(key) == 1 and kind in (*MEASURED, "mass") and 2 * np.isfinite(numbers).sum() > len(rows):
+        if not np.isfinite(numbers).all():
+            raise sheet.not_a_number(rows[np.isfinite(numbers).argmin()], key[0])
+        is_light = kind not in ("time", "mass")
+        grid, places = merged_grid(numbers) if is_light else np.unique(numbers, return_inverse=True)
+        return axis_of(grid, unit_in(names[key[0]])), places
+    cells = list(zip(*(sheet.cells[rows, column].tolist() for column in key), strict=True))
+    labels: dict[str, int] = {}
+    place_of = {
+        cell: labels.setdefault(" ".join(sheet.text(row, column) for column in key), len(labels))
+        for cell, row in dict(zip(cells, rows.tolist(), strict=True)).items()
+    }
+    return Axis(len(labels), tuple(labels)), np.array([place_of[cell] for cell in cells])
+
+
+def _refuse_repeats(sheet: Sheet, rows: np.ndarray, cell: np.ndarray, keys: set[int]) -> None:
+    order = np.argsort(cell, kind="stable")
+    repeated = np.flatnonzero(np.diff(cell[order]) == 0)
+    if repeated.size:
+        first, second = rows[order[repeated[0] : repeated[0] + 2]]
+        shown = listing(sheet.text(first, column) for column in sorted(keys))
+        message = f"{sheet.place(second)} has the same keys as number {first + 1}: {shown}."
+        remedy = (
+            "Give replicates a mode of their own, or name the samples by two columns: "
+            'keys={sample: ["Product", "Replicate"], ...}.'
+        )
+        raise mistake("repeated-keys", message, remedy)
