@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +66,10 @@ def read_inputs(
                     _require_order(declaration, data)
                     patterns = [os.fspath(given)] if isinstance(given, str | os.PathLike) else []
                     patterns += _declared_paths(declaration.source)
-                    around = Surroundings(context, modes, knowns, tuple(patterns), tuple(context.files))
+                    options = partial(_load_options, declaration.source, params)
+                    around = Surroundings(
+                        context, modes, knowns, tuple(patterns), tuple(context.files), options
+                    )
                     stored = memories.get(name) if memories and given is not None else None
                     varying = _varying_mode(file, name) if stored else None
                     tensors[name] = prepare(data, pipeline, around, stored, varying)
@@ -163,6 +168,12 @@ def _read_instead(
             if not (other_format and culprits):
                 raise
             options.remove(culprits[0])
+
+
+def _load_options(source: tree.Expression | None, params: Params) -> Mapping[str, Any]:
+    if not isinstance(source, tree.Call):
+        return {}
+    return read_call(source, params, None, readers.Context(Path()))[1].options
 
 
 def _declared_paths(source: tree.Expression | None) -> list[str]:

@@ -2,6 +2,6 @@
 
 from cpdsl.data.prepare.pipeline import STEPS, Prepared, prepare, read_steps
 from cpdsl.data.prepare.step import Scope
-from cpdsl.data.prepare.work import Surroundings
+from cpdsl.data.prepare.surroundings import Surroundings
 
 __all__ = ["STEPS", "Prepared", "Scope", "Surroundings", "prepare", "read_steps"]

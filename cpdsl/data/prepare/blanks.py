@@ -6,7 +6,6 @@ import numpy as np
 
 from cpdsl import tree
 from cpdsl.arguments import Between
-from cpdsl.data import readers
 from cpdsl.data.prepare import step
 from cpdsl.data.prepare.grids import covers, extent, matching_rows, require_rows
 from cpdsl.data.prepare.pairing import Partners, pair
@@ -26,17 +25,12 @@ RAMAN_EXCITATION, RAMAN_EMISSION = 350.0, Between(371, 428)
 
 def _read_blanks(work: Work, source: str | tree.Name) -> tuple[Dataset, Partners]:
     """The blanks in memory, with their modes in the tensor's order."""
-    order, spectral = len(work.modes), readers.eem_modes(work.modes)
+    order = len(work.modes)
     files: list[str] = []
     if isinstance(source, tree.Name):
         blanks = work.around.known(source)
-    elif spectral and order == 3:
-        blanks, files = work.around.read_with_files(readers.read_eems, source)
-        places = np.argsort([work.sample, *spectral])
-        values = read_slab(blanks.values, slice(0, blanks.shape[0])).transpose(places)
-        blanks = Dataset(values, tuple(blanks.axes[place] for place in places))
     else:
-        blanks, files = work.around.read_with_files(_load_like, source, modes=work.modes)
+        blanks, files = work.around.read_with_files(work.around.read_like_samples, source)
     values, axes = read_slab(blanks.values, slice(0, blanks.shape[0])), list(blanks.axes)
     if values.ndim == order - 1:
         values = np.expand_dims(values, work.sample)
@@ -45,10 +39,6 @@ def _read_blanks(work: Work, source: str | tree.Name) -> tuple[Dataset, Partners
         message = f"{source} does not hold blanks with the same modes as a sample."
         raise mistake("bad-blank", message, "A blank is measured on the same grid as the samples.")
     return Dataset(values, tuple(axes)), Partners(str(source), axes[work.sample].names(), files)
-
-
-def _load_like(path: str, context: readers.Context, modes: tuple[str, ...]) -> Dataset:
-    return readers.load(tree.Call(tree.Name("load"), (tree.Text(path),)), {}, modes, context)
 
 
 def _pair_blanks(

@@ -31,6 +31,11 @@ def _spectra(work: Work, source: str | tree.Name, mode: int | None = None) -> di
     """Curves by label, from files or from a known with a row for each wavelength or for each sample."""
     if isinstance(source, str):
         spectra = work.around.read(readers.read_spectra, source)
+        if bare := [label for label, (wavelengths, _) in spectra.items() if wavelengths.dtype == object]:
+            message = f"{source}: {listing(bare)} has no column of wavelengths in order."
+            raise mistake(
+                "no-axis", message, "Put the wavelengths in the first column, and the values in the second."
+            )
         return {label: observed_curve(*spectrum) for label, spectrum in spectra.items()}
     known = work.around.known(source)
     values, axes = read_slab(known.values, slice(0, known.shape[0])).real, known.axes

@@ -1,8 +1,9 @@
 """Which blank, absorbance spectrum or number belongs to each sample: by the sample log, or by name."""
 
+import os
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -31,11 +32,14 @@ def pair(work: Work, partners: Partners, role: Role, column: str | None) -> tupl
         wanted, how = log_cells(work, named), f"by the log's column {named}"
         index = Names(partners.labels)
         found = [index.find(name)[1] for name in wanted]
-    elif len(partners.labels) == 1 and (role.may_be_shared or not re.search(r"[*?]", partners.source)):
-        return np.zeros(work.data.shape[work.sample], dtype=int), f"{partners.labels[0]} for every sample"
     else:
         wanted = list(work.sample_names())
         found, how = _by_name(work, partners, role)
+        is_one_file = partners.source in work.around.knowns or os.path.isfile(
+            work.around.context.folder / partners.source
+        )
+        if len(partners.labels) == 1 and (is_one_file or (role.may_be_shared and not how)):
+            return np.zeros(len(wanted), dtype=int), f"{partners.labels[0]} for every sample"
     samples = work.sample_names()
     if unpaired := [sample for sample, rows in enumerate(found) if len(rows) != 1]:
         first = unpaired[0]
@@ -46,6 +50,8 @@ def pair(work: Work, partners: Partners, role: Role, column: str | None) -> tupl
             if named
             else f' Where the names differ, pair them in a sample_log("FILE") with a column {role.header}.'
         )
+        if len(partners.labels) == 1 and not named:
+            remedy += f" To use {partners.labels[0]} for every sample, write its path in full."
         if alike := " or ".join(partners.labels[row] for row in found[first]):
             message = f"The {role.name} of {which[0]} could be {alike}."
             remedy = "Keep one of them, or write its name exactly."
@@ -57,23 +63,30 @@ def pair(work: Work, partners: Partners, role: Role, column: str | None) -> tupl
 
 
 def _by_name(work: Work, partners: Partners, role: Role) -> tuple[list[list[int]], str]:
-    """One rule pairs all the samples: the first that pairs any."""
-    samples = work.sample_names()
-    everyone = work.axes_as_read[work.sample].names()
-    origins = work.origins[work.sample]
-    found = Names(partners.labels).find_each(everyone)
-    if any(found):
-        return [found[origin] for origin in origins], "by name"
-    stems = Names(_starred(partners.labels, [partners.source]))
-    found = stems.find_each(_starred(everyone, work.around.patterns))
-    if any(found) or not role.may_be_shared:
-        return [found[origin] for origin in origins], "by name"
-    folders = _folders(partners.labels, partners.files)
-    found = [
-        [row for row, other in enumerate(folders) if folder and other == folder]
-        for folder in _folders(samples, work.around.sample_files)
-    ]
-    return [rows if len(rows) == 1 else [] for rows in found], "by folder"
+    """One rule pairs all the samples: the first that pairs any. Its name is empty if none does."""
+    names, files = work.axes_as_read[work.sample].names(), work.around.sample_files
+
+    def by_folder() -> list[list[int]]:
+        within = defaultdict(list)
+        for row, folder in enumerate(_folders(partners.labels, partners.files)):
+            within[folder].append(row)
+        return [
+            within[folder] if folder and len(within[folder]) == 1 else [] for folder in _folders(names, files)
+        ]
+
+    def rules() -> Iterator[tuple[list[list[int]], str]]:
+        yield Names(partners.labels).find_each(names), "by name"
+        stems = Names(_starred(partners.labels, [partners.source]))
+        yield stems.find_each(_starred(names, work.around.patterns)), "by name"
+        if role.may_be_shared:
+            yield by_folder(), "by folder"
+
+    # Blanks that were loaded among the samples match themselves, which tells nothing.
+    both = set(map(file_name, set(files) & set(partners.files)))
+    for found, how in rules():
+        if any(rows and file_name(name) not in both for name, rows in zip(names, found, strict=True)):
+            return [found[origin] for origin in work.origins[work.sample].tolist()], how
+    return [[] for _ in work.origins[work.sample]], ""
 
 
 def _starred(labels: Sequence[str], patterns: Sequence[str]) -> list[str]:

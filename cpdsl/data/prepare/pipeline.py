@@ -10,7 +10,8 @@ from cpdsl import tree
 from cpdsl.data.prepare import blanks, corrections, cutting, rescaling, sample_log, scatter
 from cpdsl.data.prepare.memory import on_remembered_grid, remember_grid
 from cpdsl.data.prepare.step import Scope
-from cpdsl.data.prepare.work import Surroundings, Work
+from cpdsl.data.prepare.surroundings import Surroundings
+from cpdsl.data.prepare.work import Work
 from cpdsl.dataset import Dataset, Memory
 from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
 

@@ -122,6 +122,8 @@ def _named(work: Work, mode: int, axis: Axis, parts: Selection) -> np.ndarray:
         names, place = [part], ""
         if not is_name(part) and (from_file := read_names(part, work.around.context, is_name)) is not None:
             names, place = from_file, f" in {part}"
+            if not names:
+                work.warn("empty-selection", f"{part} holds no names.", "Write one name on each line.")
         for name in names:
             rows = index.find(name)[1]
             if len(alike := sorted({labels[row] for row in rows})) > 1:

@@ -1,46 +1,17 @@
 """One tensor on its way through a pipeline."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from cpdsl import tree
 from cpdsl.data import readers
 from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, mapped, taken
-from cpdsl.data.readers.names import kind_of, listing
+from cpdsl.data.prepare.surroundings import Surroundings, sample_mode
+from cpdsl.data.readers.names import listing
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """What the steps can draw on besides the tensor."""
-
-    context: readers.Context
-    modes: tuple[str, ...]
-    knowns: Mapping[str, Dataset]
-    patterns: tuple[str, ...] = ()  # where the samples were read from, as written
-    sample_files: tuple[str, ...] = ()
-    cache: dict[Any, Any] = field(default_factory=dict)
-
-    def read(self, reader: Callable[..., Any], path: str, **options: Any) -> Any:
-        """Files are read once, however many steps and passes need them."""
-        return self.read_with_files(reader, path, **options)[0]
-
-    def read_with_files(self, reader: Callable[..., Any], path: str, **options: Any) -> tuple[Any, list[str]]:
-        key = (reader, path, *options.values())
-        if key not in self.cache:
-            own = replace(self.context, files=[])
-            self.cache[key] = reader(path, own, **options), list(map(str, own.files))
-            self.context.files.extend(own.files)
-        return self.cache[key]
-
-    def known(self, name: tree.Name) -> Dataset:
-        if name.name not in self.knowns:
-            raise CpdslError()  # why it could not be read has been said
-        return self.knowns[name.name]
 
 
 @dataclass(frozen=True)
@@ -56,18 +27,6 @@ class Blanks:
     source: str
     data: Dataset
     of_sample: np.ndarray  # the blank of each sample as read
-
-
-def sample_mode(modes: Sequence[str]) -> int:
-    """The mode called sample. Else the first, unless that is a measured axis and another holds samples."""
-    for position, name in enumerate(modes):
-        if name.casefold() in ("sample", "samples"):
-            return position
-    kinds = [kind_of(name) for name in modes]
-    if kinds[0] not in ("", "sample") and "sample" in kinds:
-        return kinds.index("sample")
-    spectral = readers.eem_modes(modes) or ()
-    return next((position for position in range(len(modes)) if position not in spectral), 0)
 
 
 class Work:

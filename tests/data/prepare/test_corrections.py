@@ -230,6 +230,28 @@ def test_faults_in_a_log_are_named(study, old, new, words):
     assert words in refusal(steps, X, study)
 
 
+def test_blanks_loaded_among_the_samples_and_with_their_options(tmp_path):
+    values = np.array(X.values)
+    values[3, 0, 0] = -999
+    for name, eem in zip(["x/s1", "y/s2", "x/mq_b", "y/mq_a"], values, strict=True):
+        write_eem(tmp_path / f"{name}.csv", eem)
+    text = """tensor X(sample, emission, excitation) = load("*/*.csv", missing=-999)
+        | exclude(sample=["mq_a", "mq_b"]) | subtract_blank("*/mq*.csv")"""
+    values[3, 0, 0] = np.nan
+    assert_allclose(read_inputs(parse_text(text), {}, tmp_path).datasets["X"].values, values[:2] - values[2:])
+
+
+def test_the_blank_of_one_sample_is_not_lent_to_others(tmp_path):
+    write_eem(tmp_path / "blanks" / "s1.csv", WATER[0])
+    assert "belongs to s10, 1, 01" in refusal('subtract_blank("blanks")', X, tmp_path)
+    assert_allclose(prepared('subtract_blank("blanks/s1.csv")', X, tmp_path).values, X.values - WATER[0])
+
+
+def test_a_curve_without_wavelengths_is_refused(tmp_path):
+    (tmp_path / "em.csv").write_text("factor\n1.5\n0.7\n1.1\n")
+    assert "wavelength" in refusal('correct_spectra(emission="em.csv")', X, tmp_path)
+
+
 def test_dilution_in_the_model_file():
     data = eems(["a", "b"])
     assert_allclose(prepared("undilute(4) | raman_units(area=2)", data).values, 2 * data.values)

@@ -1,0 +1,78 @@
+"""The files and knowns that steps read beside the tensor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cpdsl import tree
+from cpdsl.data import readers
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.loading import read_paths
+from cpdsl.data.readers.names import kind_of
+from cpdsl.dataset import Dataset
+from cpdsl.errors import CpdslError, Diagnostic
+
+_LAYOUT_OPTIONS = ("rows", "header", "row_labels", "decimal", "missing", "regrid")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the steps can draw on besides the tensor."""
+
+    context: readers.Context
+    modes: tuple[str, ...]
+    knowns: Mapping[str, Dataset]
+    patterns: tuple[str, ...]  # where the samples were read from, as written
+    sample_files: tuple[str, ...]
+    load_options: Callable[[], Mapping[str, Any]]
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def read(self, reader: Callable[..., Any], path: str, **options: Any) -> Any:
+        """Files are read once, however many steps and passes need them."""
+        return self.read_with_files(reader, path, **options)[0]
+
+    def read_with_files(self, reader: Callable[..., Any], path: str, **options: Any) -> tuple[Any, list[str]]:
+        key = (reader, path, *options.values())
+        if key not in self.cache:
+            own = replace(self.context, files=[])
+            try:
+                self.cache[key] = reader(path, own, **options), own.files
+            except CpdslError as error:
+                raise CpdslError(*map(_without_load_options, error.diagnostics)) from None
+            self.context.files.extend(own.files)
+        return self.cache[key]
+
+    def read_like_samples(self, path: str, context: readers.Context) -> Dataset:
+        """Blanks are laid out like the samples, whose given axes serve where a blank has none."""
+        given = self.load_options()
+        options = {name: given[name] for name in _LAYOUT_OPTIONS if name in given}
+        try:
+            return read_paths(path, Request(context, self.modes, options))
+        except CpdslError:
+            samples = self.modes[sample_mode(self.modes)]
+            if not (axes := {mode: axis for mode, axis in given.get("axes", {}).items() if mode != samples}):
+                raise
+            return read_paths(path, Request(context, self.modes, {**options, "axes": axes}))
+
+    def known(self, name: tree.Name) -> Dataset:
+        if name.name not in self.knowns:
+            raise CpdslError()  # why it could not be read has been said
+        return self.knowns[name.name]
+
+
+def _without_load_options(diagnostic: Diagnostic) -> Diagnostic:
+    if "load(" not in diagnostic.remedy:
+        return diagnostic
+    return replace(diagnostic, remedy="Correct this in the file.")
+
+
+def sample_mode(modes: Sequence[str]) -> int:
+    """The mode called sample. Else the first, unless that is a measured axis and another holds samples."""
+    for position, name in enumerate(modes):
+        if name.casefold() in ("sample", "samples"):
+            return position
+    kinds = [kind_of(name) for name in modes]
+    if kinds[0] not in ("", "sample") and "sample" in kinds:
+        return kinds.index("sample")
+    spectral = readers.eem_modes(modes) or ()
+    return next((position for position in range(len(modes)) if position not in spectral), 0)
