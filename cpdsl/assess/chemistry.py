@@ -1,42 +1,34 @@
 """What kind of measurement a tensor is, and the tables that its field reports."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from cpdsl import ir
+from cpdsl.data.readers.names import kind_of
 from cpdsl.dataset import Axis
 from cpdsl.result import FittedTensor, Result, Roles, Table
 
-_SPELLINGS = {
-    "sample": "samples?|runs?|mixtures?|injections?|batch(es)?",
-    "emission": "em|emis|emission",
-    "excitation": "ex|exc|excitation",
-    "time": "times?|rt|retention|elution|scans?",
-    "spectrum": "mz|m_z|mass(es)?|ions?|wavelengths?|spectrum|spectra|channels?",
-}
-
 
 def roles(term: ir.Term) -> Roles:
-    """Told from the modes' names, as `emission` or `em_nm`."""
-    found: dict[str, int] = {}
-    for position, name in enumerate(term.modes):
-        for role, spelling in _SPELLINGS.items():
-            if re.fullmatch(f"({spelling})([_0-9].*)?", name.lower()):
-                found.setdefault(role, position)
+    """Told from the modes' names, as the readers tell them."""
+    kinds = [kind_of(mode) for mode in term.modes]
     if term.varying:
-        mode, across = term.varying.mode, term.varying.across
-        elutes = found.get("time") == mode or found.get("spectrum") == 3 - mode - across
-        return Roles(across, time=mode, spectrum=3 - mode - across) if elutes else Roles(across)
-    unnamed = [position for position in range(len(term.modes)) if position not in found.values()]
-    sample = found.get("sample", unnamed[0] if unnamed else 0)
-    found = {role: position for role, position in found.items() if position != sample}
-    if "emission" in found and "excitation" in found:
-        return Roles(sample, found["emission"], found["excitation"])
-    if "time" in found and "spectrum" in found and len(term.modes) == 3:
-        return Roles(sample, time=found["time"], spectrum=found["spectrum"])
-    return Roles(sample)
+        sample = term.varying.across
+    else:
+        sample = next((kinds.index(kind) for kind in ("sample", "") if kind in kinds), 0)
+    kinds[sample] = "sample"
+    mass = kinds.index("mass") if "mass" in kinds else None
+    if term.varying:
+        time, spectrum = term.varying.mode, 3 - term.varying.mode - sample
+        elutes = kinds[time] == "time" or (not kinds[time] and kinds[spectrum] in ("mass", "wavelength"))
+    elif "emission" in kinds and "excitation" in kinds:
+        return Roles(sample, kinds.index("emission"), kinds.index("excitation"))
+    else:
+        time = kinds.index("time") if "time" in kinds else sample
+        spectrum = 3 - time - sample
+        elutes = len(kinds) == 3 and time != sample and kinds[spectrum] in ("mass", "wavelength", "emission")
+    return Roles(sample, time=time, spectrum=spectrum, mass=mass) if elutes else Roles(sample, mass=mass)
 
 
 def _peak_rows(factor: np.ndarray) -> np.ndarray:

@@ -7,10 +7,12 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes, unstack, within_slices
 from cpdsl.assess.statements import is_plain_bound
+from cpdsl.constraints import EqualEntries, Smooth
+from cpdsl.constraints.penalties import TotalVariation
+from cpdsl.constraints.structure import Vandermonde
 from cpdsl.result import NamedMatrix, SlicedMatrix
 
-# Statements under which a row follows from the others.
-_BRIDGING = ("smooth(", "tv(", "toeplitz(", "hankel(", "vandermonde(")
+_BRIDGING = (Smooth, TotalVariation, EqualEntries, Vandermonde)  # under these a row follows from the others
 
 
 def undetermined_rows(model: ir.Model, seen: Mapping[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
@@ -37,7 +39,7 @@ def undetermined_rows(model: ir.Model, seen: Mapping[str, list[np.ndarray]]) -> 
     fixed = {unknown.name: np.zeros(unknown.shape, dtype=bool) for unknown in model.unknowns}
     for restriction in model.restrictions:
         target, rule = restriction.target, restriction.rule
-        if any(word in restriction.origin.text.replace(" ", "") for word in _BRIDGING):
+        if any(isinstance(part, _BRIDGING) for part in rule.rules):
             inform(target)
         elif is_plain_bound(restriction):
             entries = fixed[target.parts[0].name]

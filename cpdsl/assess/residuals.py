@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from cpdsl.dataset import Slabs, read_slab, slab_ranges
-from cpdsl.result.tensor import khatri_rao, multiply_out
+from cpdsl.kernels.linalg import along_mode, khatri_rao
+from cpdsl.result import multiply_out
 from cpdsl.runtime import Tasks
 
 _BLOCK_BYTES = 4 * 2**20  # so that the several products over a block find it in the cache
@@ -82,9 +83,12 @@ def _join(pieces: list[Sums], varying: tuple[int, int] | None) -> Sums:
     )
 
 
-def _split(shape: tuple[int, ...]) -> int:
-    """Where to fold the modes into a matrix that is as square as can be."""
-    return min(range(1, len(shape)), key=lambda at: math.prod(shape[:at]) + math.prod(shape[at:]))
+def _fold(block: np.ndarray, factors: Sequence[np.ndarray]) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """The block as a matrix that is as square as can be, which `left.T @ right` models."""
+    shape, columns = block.shape, [np.ascontiguousarray(factor.T) for factor in factors]
+    split = min(range(1, len(shape)), key=lambda at: math.prod(shape[:at]) + math.prod(shape[at:]))
+    left, right = khatri_rao(columns[:split]), khatri_rao(columns[split:])
+    return split, block.reshape(left.shape[1], -1), left, right
 
 
 def _squares(values: np.ndarray) -> np.ndarray:
@@ -110,17 +114,15 @@ def _from_contractions(
     block: np.ndarray, factors: list[np.ndarray], inverses: Sequence[np.ndarray] | None
 ) -> Sums | None:
     """Without forming the model: |x|² − 2 Re x·m + |m|². None where that cancels."""
-    split = _split(block.shape)
-    matrix = block.reshape(math.prod(block.shape[:split]), -1)
-    left, right = khatri_rao(factors[:split]), khatri_rao(factors[split:])
-    left_gram, right_gram = left.T @ left.conj(), right.T @ right.conj()
+    split, matrix, left, right = _fold(block, factors)
+    left_gram, right_gram = left.conj() @ left.T, right.conj() @ right.T
     by_row, by_column = _row_and_column_squares(matrix)
     components = (left_gram * right_gram).diagonal().real
     involved = by_row.sum() + components.sum()
-    by_row += np.vecdot(left, left @ right_gram - 2 * (right.conj().T @ matrix.T).T).real
+    by_row += (left.conj() * (right_gram @ left - 2 * (right.conj() @ matrix.T))).real.sum(axis=0)
     if by_row.sum() <= _CANCELLATION * involved:
         return None
-    by_column += np.vecdot(right, right @ left_gram - 2 * (left.conj().T @ matrix).T).real
+    by_column += (right.conj() * (left_gram @ right - 2 * (left.conj() @ matrix))).real.sum(axis=0)
     error: np.ndarray | float = 0.0
     if inverses:
         ideal = [inverse.T @ factor for inverse, factor in zip(inverses, factors, strict=True)]
@@ -131,11 +133,9 @@ def _from_contractions(
 def _from_residuals(
     block: np.ndarray, factors: list[np.ndarray], inverses: Sequence[np.ndarray] | None
 ) -> Sums:
-    split = _split(block.shape)
-    matrix = block.reshape(math.prod(block.shape[:split]), -1)
-    left, right = khatri_rao(factors[:split]), khatri_rao(factors[split:])
-    residual, holes = _residual(matrix, left @ right.T)
-    components = (_squares(left) * (~holes @ _squares(right))).sum(axis=0)
+    split, matrix, left, right = _fold(block, factors)
+    residual, holes = _residual(matrix, left.T @ right)
+    components = np.vecdot(_squares(left), _squares(right) @ ~holes.T)
     error = _core(residual.reshape(block.shape), inverses) if inverses else 0.0
     return Sums(_margins(*_row_and_column_squares(residual), block.shape, split), components, error)
 
@@ -150,12 +150,9 @@ def _residual(data: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _core(block: np.ndarray, inverses: Sequence[np.ndarray]) -> np.ndarray:
     """Each mode times its `[row, component]` matrix, the longest first so that the block shrinks at once."""
-    shape = list(block.shape)
-    for mode in sorted(range(len(shape)), key=lambda mode: (-shape[mode], mode)):
-        folded = block.reshape(math.prod(shape[:mode]), shape[mode], -1)
-        block = folded[:, :, 0] @ inverses[mode] if folded.shape[2] == 1 else inverses[mode].T @ folded
-        shape[mode] = inverses[mode].shape[1]
-    return block.reshape(shape)
+    for mode in np.argsort([-size for size in block.shape], kind="stable"):
+        block = along_mode(inverses[mode].T, block, mode)
+    return block
 
 
 def _of_slices(

@@ -7,6 +7,7 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes, unstack, within_slices
+from cpdsl.constraints import Box, Sparse
 
 TOLERANCE = 1e-7
 CROSS_PRODUCT_TOLERANCE = 1e-4
@@ -14,8 +15,8 @@ CROSS_PRODUCT_TOLERANCE = 1e-4
 
 def is_plain_bound(restriction: ir.Restriction) -> bool:
     """Bounds or fixed entries directly on an unknown, which hold to the last bit."""
-    rule, target = restriction.rule, restriction.target
-    return rule.hard and rule.splits_by == "entry" and target.unknowns == target.parts[:1] == target.parts
+    first, *rest = restriction.target.parts
+    return isinstance(restriction.rule, Box) and isinstance(first, ir.Unknown) and not rest
 
 
 def violations(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
@@ -70,7 +71,9 @@ def flexible_couplings(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> l
 
 def chosen_atoms(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> dict[str, list[list[str]]]:
     """For each `C = D @ S` with an `l0` limit on `S`: each component's atoms, the strongest first."""
-    sparse = {r.target.parts for r in model.restrictions if "l0(" in r.origin.text.replace(" ", "")}
+    sparse = {
+        r.target.parts for r in model.restrictions if any(isinstance(rule, Sparse) for rule in r.rule.rules)
+    }
     atoms = {}
     for name, matrix in model.matrices.items():
         dictionary, *rest = matrix.image.parts

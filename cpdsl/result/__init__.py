@@ -1,6 +1,7 @@
 """A judged fit: everything that the result folder and the report hold, and none of the input data."""
 
-from cpdsl.result.matrices import NamedMatrix, SlicedMatrix, Table, plain, printable
+from cpdsl.result.matrices import NamedMatrix, SlicedMatrix, Table, plain
+from cpdsl.result.names import printable
 from cpdsl.result.tensor import FittedTensor, Roles, SampleView, multiply_out
 from cpdsl.result.value import FORMAT, Record, Result
 from cpdsl.result.verdict import Finding, Verdict

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -13,15 +12,10 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from cpdsl.dataset import Axis
+from cpdsl.result.names import printable
 
 Cell = str | float | bool | None
 _NOTEBOOK_ROWS = 20
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelt out, so that a label cannot steer a terminal."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def plain(value: Any) -> Any:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
 from cpdsl.dataset import Axis
+from cpdsl.kernels.linalg import khatri_rao
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Roles:
     excitation: int | None = None
     time: int | None = None  # the elution mode of chromatography
     spectrum: int | None = None  # its detector's mode
+    mass: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +53,10 @@ class FittedTensor:
     notes: tuple[str, ...] = ()  # how the data was read and prepared
 
 
-def khatri_rao(factors: Sequence[np.ndarray]) -> np.ndarray:
-    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, right.shape[1]), factors)
-
-
 def multiply_out(factors: Sequence[np.ndarray], varying: tuple[int, int] | None = None) -> np.ndarray:
     """The tensor that factors model. A PARAFAC2 factor is `[slice, row, component]`."""
     if varying is None:
-        product = khatri_rao(factors[:-1]) @ factors[-1].T
+        product = khatri_rao([factor.T for factor in factors[:-1]]).T @ factors[-1].T
         return product.reshape([len(factor) for factor in factors])
     mode, across = varying
     other = 3 - mode - across

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cpdsl.result.matrices import printable
+from cpdsl.result.names import printable
 
 Level = Literal["good", "note", "warning", "bad"]
 _SAID_ELSEWHERE = ("not-converged", "constraint-violated")

@@ -11,7 +11,6 @@ import numpy as np
 from cpdsl.result import Table, printable
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_RESERVED_BY_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 def _text(label: str) -> str:
@@ -36,14 +35,3 @@ def write_table(path: Path, table: Table) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_text, table.header))
         writer.writerows(lines)
-
-
-def file_name(name: str, taken: set[str]) -> str:
-    """A name that is valid, and differs from those `taken`, on Windows and macOS too."""
-    stem = re.sub(r"[^\w()-]", "_", name)[:120] + "_" * bool(_RESERVED_BY_WINDOWS.fullmatch(name))
-    chosen, number = stem, 1
-    while chosen.casefold() in taken:
-        number += 1
-        chosen = f"{stem}-{number}"
-    taken.add(chosen.casefold())
-    return chosen

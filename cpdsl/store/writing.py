@@ -13,10 +13,11 @@ import numpy as np
 from cpdsl.assess.record import array_hashes, relative
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.result import FORMAT, Result, plain, printable
+from cpdsl.result.names import distinct_name
 from cpdsl.store.codec import encode, write_arrays
 from cpdsl.store.reading import ARRAYS, CONTENTS, DETAILS, SUMMARY, read_contents
 from cpdsl.store.swap import HIDDEN, current, is_inside, staging, swap
-from cpdsl.store.tables import file_name, write_table
+from cpdsl.store.tables import write_table
 
 REPORT = "report.html"
 _LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -121,7 +122,7 @@ def _write(result: Result, staged: Path, folder: Path, old: list[str]) -> list[s
         taken: set[str] = set()
         for name, table in tables.items():
             (staged / group).mkdir(exist_ok=True)
-            files.append(f"{group}/{file_name(name, taken)}.csv")
+            files.append(f"{group}/{distinct_name(name, taken)}.csv")
             write_table(staged / files[-1], table)
     _write_json(staged / SUMMARY, plain(result.summary), 2)
     write_arrays(staged / ARRAYS, {name: matrix.values for name, matrix in result.matrices.items()})

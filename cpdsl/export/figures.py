@@ -1,0 +1,151 @@
+"""The report's figures at the size of a journal's page, with text that stays editable."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpdsl.report.drawing import CONTOUR_LEVELS, MISSING, Figure, Panel, Scale, Series, Surface
+from cpdsl.report.figures import figures
+from cpdsl.result import Result
+from cpdsl.result.names import distinct_name
+
+_COLUMNS = 3
+_PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_LINE = 2.36, 1.95, 0.22  # inches; three panels make 180 mm
+_LEGEND_COLUMNS_A_PANEL = 2
+_STYLE: dict[Any, Any] = {
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "axes.titlelocation": "left",
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "savefig.dpi": 300,
+    "text.parse_math": False,  # labels are the user's text
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "cpdsl",
+    "pdf.fonttype": 42,
+}
+_LINES: dict[str, dict[str, Any]] = {
+    "line": {"linewidth": 1.1},
+    "dashed": {"linewidth": 0.45, "linestyle": "--"},
+    "faint": {"linewidth": 0.7, "alpha": 0.6},
+}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    import matplotlib
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def write_svg(result: Result, path: Path) -> None:
+    """One sheet if `path` ends in .svg, else one file for each figure beside it."""
+    described, taken = figures(result), set[str]()
+    sheets = {path: described}
+    if path.suffix.lower() != ".svg":
+        sheets = {path.with_name(f"{distinct_name(each.name, taken)}.svg"): [each] for each in described}
+    with _styled():
+        for file, group in sheets.items():
+            _sheet(group).savefig(file, format="svg", metadata={"Date": None})
+
+
+def write_pdf(result: Result, path: Path) -> None:
+    from matplotlib.backends.backend_pdf import PdfPages
+
+    with _styled(), PdfPages(path, metadata={"CreationDate": None}) as pages:
+        for figure in figures(result):
+            pages.savefig(_sheet([figure]))
+
+
+def _sheet(group: Sequence[Figure]) -> Any:
+    from matplotlib.figure import Figure as Sheet
+    from matplotlib.patches import Patch
+
+    columns = min(_COLUMNS, max(len(figure.panels) for figure in group))
+    legend_columns = _LEGEND_COLUMNS_A_PANEL * columns
+    rows = [-(-len(figure.panels) // columns) for figure in group]
+    heights = [
+        count * _PANEL_HEIGHT + _LEGEND_LINE * (-(-len(figure.legend) // legend_columns) + (len(group) > 1))
+        for count, figure in zip(rows, group, strict=True)
+    ]
+    sheet = Sheet((columns * _PANEL_WIDTH, sum(heights)), layout="constrained")
+    parts = sheet.subfigures(len(group), 1, squeeze=False, height_ratios=heights).ravel()
+    for figure, count, part in zip(group, rows, parts, strict=True):
+        grid = part.add_gridspec(count, columns)
+        for at, panel in enumerate(figure.panels):
+            _draw(part.add_subplot(grid[at]), panel)
+        if len(group) > 1:
+            part.suptitle(figure.title, fontweight="bold")
+        if figure.legend:
+            keys = [Patch(color=colour, label=text) for text, colour in figure.legend]
+            part.legend(
+                handles=keys, loc="outside lower center", ncols=legend_columns, frameon=False, handlelength=1
+            )
+    return sheet
+
+
+def _ticks(scale: Scale) -> tuple[list[float], list[str]]:
+    return [at for at, _ in scale.ticks], [text for _, text in scale.ticks]
+
+
+def _draw(axes: Any, panel: Panel) -> None:
+    if panel.surface:
+        _surface(axes, panel.surface)
+    for series in panel.series:
+        _series(axes, series, panel.x)
+    slant = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": 5.5} if panel.x.is_slanted else {}
+    )
+    axes.set_xticks(*_ticks(panel.x), **slant)
+    axes.set_yticks(*_ticks(panel.y))
+    axes.set(title=panel.title, xlabel=panel.x.label, ylabel=panel.y.label)
+    axes.set(xlim=(panel.x.low, panel.x.high), ylim=(panel.y.low, panel.y.high))
+
+
+def _series(axes: Any, series: Series, across: Scale) -> None:
+    x, y, colour = series.x, series.y, series.colour
+    spread = 0.0 if series.spread is None else series.spread
+    match series.style:
+        case "band":
+            axes.fill_between(x, y - spread, y + spread, color=colour, alpha=0.25, linewidth=0)
+        case "errors":
+            axes.vlines(x, y - spread, y + spread, color=colour, linewidth=0.5)
+        case "sticks":
+            axes.vlines(x, 0, y, color=colour, linewidth=0.8)
+        case "bars":
+            axes.bar(x, y, series.width, color=colour)
+        case "points":
+            size = 4 if len(x) <= 60 else 2
+            axes.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.8, clip_on=False)
+        case "names":
+            for name, *place in zip(series.names, x, y, strict=True):
+                side, shift = ("right", -4) if place[0] > (across.low + across.high) / 2 else ("left", 4)
+                axes.annotate(
+                    name, place, (shift, 0), textcoords="offset points", ha=side, va="center", size=5.5
+                )
+        case _:
+            axes.plot(x, y, color=colour, **_LINES[series.style])
+
+
+def _surface(axes: Any, surface: Surface) -> None:
+    from matplotlib.colors import LinearSegmentedColormap
+
+    colours = LinearSegmentedColormap.from_list("", surface.colours).with_extremes(bad=MISSING)
+    low, high = surface.limits.low, surface.limits.high
+    if surface.is_contour:
+        levels = np.linspace(low, high, CONTOUR_LEVELS + 1)
+        drawn = axes.contourf(surface.x, surface.y, surface.z.clip(low, high), levels, cmap=colours)
+    else:
+        drawn = axes.pcolormesh(
+            surface.x, surface.y, surface.z, cmap=colours, vmin=low, vmax=high, rasterized=True
+        )
+    places, texts = _ticks(surface.limits)
+    axes.figure.colorbar(drawn, ax=axes, pad=0.02).set_ticks(places, labels=texts)

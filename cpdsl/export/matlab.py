@@ -1,0 +1,74 @@
+"""A MATLAB file: each matrix under its name, and everything else in the struct `cpdsl`."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpdsl.dataset import Axis
+from cpdsl.result import Result, SlicedMatrix, Table, plain
+
+_NAME_LENGTH = 63
+
+
+def write(result: Result, path: Path) -> None:
+    from scipy.io import savemat
+
+    matrices: dict[str, Any] = {}
+    rows: dict[str, Any] = {}
+    for name, matrix in result.matrices.items():
+        if isinstance(matrix, SlicedMatrix):
+            matrices[name] = _cell([part.values for part in matrix])
+            rows[name] = _cell([_axis(matrix.mode, axis) for axis in matrix.slice_axes])
+        else:
+            matrices[name], rows[name] = matrix.values, _axis(matrix.mode, matrix.rows)
+    details = {
+        "rows": _struct(rows),
+        "factors": _struct({name: _cell(_in_data_order(result, name)) for name in result.tensors}),
+        "model": result.record.model_text,
+        "summary": json.dumps(plain(result.summary)),
+    }
+    if result.tables:
+        details["tables"] = _struct({name: _table(table) for name, table in result.tables.items()})
+    with path.open("wb") as file:
+        savemat(file, _struct({**matrices, "cpdsl": details}), long_field_names=True, oned_as="column")
+
+
+def _in_data_order(result: Result, name: str) -> list[np.ndarray]:
+    """As the N-way toolbox holds a model."""
+    factors, tensor = result.factors(name), result.tensor(name)
+    if tensor.varying:
+        mode = tensor.varying[0]
+        factors[mode] = _cell([part.values for part in result[tensor.factor_names[mode]]])
+    return factors
+
+
+def _cell(items: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def _axis(mode: str, axis: Axis) -> dict[str, Any]:
+    values = np.zeros(0) if axis.values is None else axis.values
+    return {"mode": mode, "labels": _cell(axis.labels or ()), "axis": values, "unit": axis.unit}
+
+
+def _table(table: Table) -> dict[str, Any]:
+    lines = [[np.nan if cell is None else cell for cell in cells] for _, cells in table.lines()]
+    has_text = any(isinstance(cell, str) for line in lines for cell in line)
+    values = np.array(lines, dtype=object if has_text else float)
+    return {"rows": _cell(table.rows), "columns": _cell(table.header[1:]), "values": values}
+
+
+def _struct(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """With names that MATLAB accepts: ASCII letters, digits and underscores, starting with a letter."""
+    named: dict[str, Any] = {}
+    for name, value in fields.items():
+        stem = re.sub(r"\W", "_", name, flags=re.ASCII)
+        chosen = stem = (stem if stem[:1].isalpha() else f"x{stem}")[: _NAME_LENGTH - 4]
+        if chosen in named:
+            chosen = f"{stem}_{len(named)}"
+        named[chosen] = value
+    return named

@@ -1,0 +1,174 @@
+"""Every figure of a result."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.report.drawing import (
+    ALERT,
+    DIVERGING,
+    GREY,
+    INK,
+    PALETTE,
+    SEQUENTIAL,
+    Figure,
+    Panel,
+    Series,
+    Surface,
+    distinct_points,
+    linear,
+    logarithmic,
+    outline,
+    panel,
+    shortened,
+)
+from cpdsl.report.loadings import (
+    along,
+    axis_label,
+    curve,
+    is_continuous,
+    loading_figures,
+    places,
+    split_figures,
+)
+from cpdsl.result import FittedTensor, Result, SampleView
+
+_MOST_POINTS = 5000
+_MOST_NAMED = 6
+
+
+def figures(result: Result) -> list[Figure]:
+    found = [figure for tensor in result.tensors.values() for figure in loading_figures(result, tensor)]
+    found += split_figures(result)
+    for tensor in result.tensors.values():
+        found += [_influence(result, tensor), *_worst(tensor)]
+    return [*found, *_convergence(result)]
+
+
+def _influence(result: Result, tensor: FittedTensor) -> Figure:
+    sample = tensor.roles.sample
+    names = tensor.axes[sample].names()
+    leverage, residual = tensor.leverage[sample], tensor.residual[sample]
+    outlying = [outlier["name"] for outlier in result.summary["tensors"][tensor.name]["outliers"]]
+    row_of = {name: row for row, name in enumerate(names)}
+
+    def marks(rows: np.ndarray, colour: str) -> Series:
+        return Series("points", leverage[rows], residual[rows], colour, [names[row] for row in rows])
+
+    series = [marks(distinct_points(leverage, residual, _MOST_POINTS), PALETTE[0])]
+    if outlying:
+        rows = np.array([row_of[name] for name in outlying[:500]])
+        named = marks(rows[:_MOST_NAMED], ALERT)
+        series += [
+            marks(rows, ALERT),
+            replace(named, style="names", names=[shortened(n, 18) for n in named.names]),
+        ]
+    x = linear("leverage", [0.0, leverage])
+    panels = [panel(f"By {tensor.modes[sample]}", x, "sum of squared residuals", series)]
+    for mode, (name, axis) in enumerate(zip(tensor.modes, tensor.axes, strict=True)):
+        if mode != sample:
+            rms = np.sqrt(tensor.residual[mode] / tensor.observed[mode].clip(1))
+            is_curve = is_continuous(axis, False) or axis.size > 40
+            bars = (
+                [Series("bars", np.arange(1.0, axis.size + 1), rms, GREY, axis.names())]
+                if not is_curve
+                else []
+            )
+            shown = bars or curve(places(axis), rms, INK)
+            panels.append(
+                panel(f"By {name}", along(name, axis, is_curve), "root mean square residual", shown)
+            )
+    caption = (
+        "A sample far to the right shapes the model more than the others do; one far up is poorly fitted."
+        + " Outlying samples are red." * bool(outlying)
+    )
+    return Figure(
+        f"leverage-{tensor.name}", "residuals", f"Leverage and residuals of {tensor.name}", caption, panels
+    )
+
+
+def _worst(tensor: FittedTensor) -> Iterator[Figure]:
+    if not tensor.worst:
+        return
+    first = tensor.worst[0]
+    caption = f"The data as fitted{f', {first.note}' if first.note else ''}."
+    caption += " Complex values are drawn as moduli." * np.iscomplexobj(first.data)
+    if first.data.ndim == 1:
+        panels = [_curves(view) for view in tensor.worst]
+        legend = [("data", GREY), ("model", PALETTE[0]), ("residual", ALERT)]
+    else:
+        roles = tensor.roles
+        is_turned = roles.emission is not None and roles.emission > (roles.excitation or 0)
+        panels, legend = [each for view in tensor.worst for each in _landscapes(view, is_turned)], []
+        caption += " The residual has its own colour scale."
+        caption += " Grey cells are missing." * any(np.isnan(view.data).any() for view in tensor.worst)
+    yield Figure(
+        f"worst-{tensor.name}",
+        "residuals",
+        f"The worst fitted samples of {tensor.name}",
+        caption,
+        panels,
+        legend,
+    )
+
+
+def _data_model_residual(view: SampleView) -> list[np.ndarray]:
+    parts = [view.data, view.model, view.data - view.model]
+    return [np.abs(part) for part in parts] if np.iscomplexobj(parts[2]) else parts
+
+
+def _curves(view: SampleView) -> Panel:
+    (axis,), (mode,) = view.axes, view.modes
+    is_curve = axis.labels is None
+    parts = zip(_data_model_residual(view), (GREY, PALETTE[0], ALERT), strict=True)
+    series = [Series("line" if is_curve else "points", places(axis), y, colour) for y, colour in parts]
+    return panel(shortened(view.sample, 40), along(mode, axis, is_curve), "signal", series)
+
+
+def _landscapes(view: SampleView, is_turned: bool) -> Iterator[Panel]:
+    """Emission runs upwards, as in the fingerprints."""
+    parts = [part.T if is_turned else part for part in _data_model_residual(view)]
+    up, across = (1, 0) if is_turned else (0, 1)
+    scales = {}
+    for side in (up, across):
+        where = places(view.axes[side])
+        half_cell = np.ptp(where) / (2 * len(where) - 2) if len(where) > 1 else 0.5
+        ends = [where[0] - half_cell, where[-1] + half_cell]
+        whole = bool(np.all(where == where.round()))
+        scales[side] = linear(axis_label(view.modes[side], view.axes[side]), ends, 0.0, whole)
+    signal = linear("", [parts[0], parts[1][~np.isnan(parts[0])]], 0.0)
+    reach = float(np.nan_to_num(np.abs(parts[2])).max()) or 1.0
+    looks = [(SEQUENTIAL, signal), (SEQUENTIAL, signal), (DIVERGING, linear("", [-reach, reach], 0.0))]
+    for name, z, (colours, limits) in zip(("data", "model", "residual"), parts, looks, strict=True):
+        surface = Surface(places(view.axes[across]), places(view.axes[up]), z, colours, limits)
+        title = f"{shortened(view.sample, 26)}: {name} {limits.label}".strip()
+        yield Panel(title, scales[across], scales[up], surface=surface)
+
+
+def _convergence(result: Result) -> Iterator[Figure]:
+    panels = []
+    history = result.history[np.isfinite(result.history)]
+    excess = history - history.min(initial=np.inf)
+    steps = np.flatnonzero(excess > 0)
+    if len(steps) > 1:
+        exponents = np.log10(excess[steps])
+        rows = outline(exponents)
+        line = Series("line", steps[rows] + 1.0, exponents[rows], PALETTE[0])
+        x = linear("iteration", [0.0, len(history)], 0.0, whole=True)
+        panels.append(
+            Panel("The best start", x, logarithmic("objective above its lowest", exponents), [line])
+        )
+    losses = np.sort(np.array(result.summary["start_losses"], dtype=float))
+    if len(losses) > 1:
+        order, best = np.arange(1.0, len(losses) + 1), result.summary["starts_at_best"]
+        series = [
+            Series("points", order[part], losses[part], colour, [f"{loss:.9g}" for loss in losses[part]])
+            for part, colour in ((slice(best), PALETTE[0]), (slice(best, None), GREY))
+        ]
+        panels.append(
+            panel("All starts", linear("start, best first", [order], whole=True), "objective", series)
+        )
+    if panels:
+        caption = "Starts that reached the best fit are blue." * (len(losses) > 1)
+        yield Figure("convergence", "convergence", "Convergence", caption, panels)

@@ -1,0 +1,251 @@
+"""Figures of the factors."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.dataset import Axis
+from cpdsl.report.drawing import (
+    INK,
+    SEQUENTIAL,
+    Figure,
+    Panel,
+    Scale,
+    Series,
+    Surface,
+    categories,
+    colour_of,
+    distinct_points,
+    linear,
+    outline,
+    panel,
+)
+from cpdsl.result import FittedTensor, NamedMatrix, Result, SlicedMatrix
+
+MOST_COMPONENTS = 24
+_MOST_SLICES = 40
+_MOST_BARS = 90
+_MOST_CATEGORIES = 40
+_CONTOUR_POINTS = 90
+
+
+def axis_label(mode: str, axis: Axis) -> str:
+    return f"{mode} ({axis.unit})" if axis.unit and axis.values is not None else mode
+
+
+def places(axis: Axis) -> np.ndarray:
+    """Where each row is drawn: at its value if the values are in order, else at its position."""
+    values = axis.values
+    in_order = values is not None and axis.labels is None and bool(np.all(np.diff(values) > 0))
+    return values if in_order and values is not None else np.arange(1.0, axis.size + 1)
+
+
+def is_continuous(axis: Axis, is_sample: bool) -> bool:
+    if axis.labels is not None or axis.size < 2:
+        return False
+    return axis.measured or (not is_sample and (axis.values is not None or axis.size > 12))
+
+
+def along(mode: str, axis: Axis, is_curve: bool) -> Scale:
+    if not is_curve and axis.size <= _MOST_CATEGORIES:
+        return categories(mode, axis.names())
+    x = places(axis)
+    is_value = x is axis.values
+    return linear(axis_label(mode, axis) if is_value else mode, [x], 0.0 if is_curve else 0.02, not is_value)
+
+
+def _legend(rank: int) -> list[tuple[str, str]]:
+    return [(f"component {at + 1}", colour_of(at)) for at in range(min(rank, MOST_COMPONENTS))]
+
+
+def _columns(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    return enumerate(np.moveaxis(values[..., :MOST_COMPONENTS], -1, 0))
+
+
+def _real(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) if np.iscomplexobj(values) else values
+
+
+def curve(x: np.ndarray, y: np.ndarray, colour: str, spread: np.ndarray | None = None) -> list[Series]:
+    rows = outline(y)
+    line = Series("line", x[rows], y[rows], colour)
+    return [line] if spread is None else [replace(line, style="band", spread=spread[rows]), line]
+
+
+def _errors(result: Result, matrix: NamedMatrix) -> np.ndarray | None:
+    errors = result.extras.get(f"jackknife/{matrix.name}")
+    return np.abs(errors) if errors is not None and errors.shape == matrix.shape else None
+
+
+def _factor_panel(result: Result, matrix: NamedMatrix, mode: str, is_sample: bool) -> Panel:
+    values, errors, axis = _real(matrix.values), _errors(result, matrix), matrix.rows
+    rank = min(values.shape[1], MOST_COMPONENTS)
+    is_curve = is_continuous(axis, is_sample)
+    x = places(axis) if is_curve or axis.size > _MOST_CATEGORIES else np.arange(1.0, axis.size + 1)
+    names = axis.names() if not is_curve and values.size <= 2000 else ()
+    series: list[Series] = []
+    for at, y in _columns(values):
+        spread = None if errors is None else errors[:, at]
+        if is_curve:
+            series += curve(x, y, colour_of(at), spread)
+            continue
+        if axis.size <= _MOST_CATEGORIES and values.size <= _MOST_BARS:
+            marks = Series(
+                "bars", x + 0.8 * ((at + 0.5) / rank - 0.5), y, colour_of(at), names, width=0.8 / rank
+            )
+        elif names:
+            marks = Series("points", x, y, colour_of(at), names)
+        else:
+            rows = distinct_points(x, y, 6000 // rank)
+            marks, spread = Series("points", x[rows], y[rows], colour_of(at)), None
+        series += [marks] if spread is None else [marks, Series("errors", marks.x, y, INK, spread=spread)]
+    kind = "modulus" if np.iscomplexobj(matrix.values) else "score" if is_sample else "loading"
+    return panel(f"{matrix.name}: {mode}", along(mode, axis, is_curve), kind, series)
+
+
+def _complex_plane(matrix: NamedMatrix, mode: str) -> Panel:
+    names = matrix.labels if matrix.values.size <= 2000 else ()
+    series = []
+    for at, z in _columns(matrix.values):
+        rows = distinct_points(z.real, z.imag, 2000)
+        series.append(
+            Series("points", z.real[rows], z.imag[rows], colour_of(at), names and [names[r] for r in rows])
+        )
+    reach = float(np.nan_to_num(np.abs(matrix.values)).max())
+    # The panel is about a third wider than high, so that circles stay round.
+    x, y = linear("real part", [-1.35 * reach, 1.35 * reach]), linear("imaginary part", [-reach, reach])
+    return Panel(f"{matrix.name}: {mode}", x, y, series)
+
+
+def loading_figures(result: Result, tensor: FittedTensor) -> Iterator[Figure]:
+    earlier = list(result.tensors.values())[: list(result.tensors).index(tensor.name)]
+    drawn = {name for other in earlier for name in other.factor_names}
+    shared = [name for name in tensor.factor_names if name in drawn]
+    panels, planes, apart = [], [], []
+    for mode, name in enumerate(tensor.factor_names):
+        matrix = result[name]
+        if name in drawn:
+            continue
+        drawn.add(name)
+        if isinstance(matrix, SlicedMatrix):
+            apart.append(_profiles(result, tensor, matrix))
+        elif mode == tensor.roles.mass:
+            apart.append(_mass_spectra(matrix, tensor.modes[mode]))
+        else:
+            panels.append(_factor_panel(result, matrix, tensor.modes[mode], mode == tensor.roles.sample))
+            if np.iscomplexobj(matrix.values):
+                planes.append(_complex_plane(matrix, tensor.modes[mode]))
+    rank = result[tensor.factor_names[0]].shape[-1]
+    if tensor.weights_name:
+        weights = _real(result[tensor.weights_name].values)
+        bars = [
+            Series("bars", np.array([at + 1.0]), weights[at : at + 1], colour_of(at)) for at in range(rank)
+        ]
+        numbers = categories("component", Axis(rank).names())
+        panels.append(panel(f"{tensor.weights_name}: weights", numbers, "weight", bars))
+    notes = [
+        f"Shared, and drawn above: {', '.join(shared)}." * bool(shared),
+        "Bands and whiskers are one jackknife standard error."
+        * any(f"jackknife/{name}" in result.extras for name in tensor.factor_names),
+        f"The first {MOST_COMPONENTS} of {rank} components are drawn." * (rank > MOST_COMPONENTS),
+    ]
+    if panels:
+        caption = " ".join(filter(None, notes))
+        yield Figure(
+            f"loadings-{tensor.name}",
+            "loadings",
+            f"Loadings of {tensor.name}",
+            caption,
+            panels,
+            _legend(rank),
+        )
+    if planes:
+        title = f"Loadings of {tensor.name} in the complex plane"
+        caption = "One point for each row. A column may be turned about the origin if another is turned back."
+        yield Figure(f"complex-plane-{tensor.name}", "loadings", title, caption, planes, _legend(rank))
+    yield from apart
+    yield from _fingerprints(result, tensor)
+
+
+def _profiles(result: Result, tensor: FittedTensor, matrix: SlicedMatrix) -> Figure:
+    scores = result.factors(tensor.name)[tensor.roles.sample]
+    shown = range(0, len(matrix), -(-len(matrix) // _MOST_SLICES))
+    labels, label = matrix.labels, axis_label(matrix.mode, matrix.slice_axes[0])
+    panels = []
+    for at, _ in _columns(scores):
+        series = []
+        for index in shown:
+            x, y = places(matrix.slice_axes[index]), _real(matrix[index].values[:, at] * scores[index, at])
+            rows = outline(y, 300)
+            series.append(Series("faint", x[rows], y[rows], colour_of(at), [labels[index]]))
+        panels.append(panel(f"Component {at + 1}", label, "profile × score", series))
+    some = f" {len(shown)} of {len(matrix)} are drawn." if len(shown) < len(matrix) else ""
+    caption = f"One curve for each {matrix.across_mode}, multiplied by its score.{some}"
+    return Figure(f"profiles-{matrix.name}", "loadings", f"Profiles in {matrix.name}", caption, panels)
+
+
+def _mass_spectra(matrix: NamedMatrix, mode: str) -> Figure:
+    x, panels = places(matrix.rows), []
+    for at, y in _columns(_real(matrix.values)):
+        rows, tallest = outline(y), np.argsort(-np.nan_to_num(y), kind="stable")[:3]
+        series = [
+            Series("sticks", x[rows], y[rows], colour_of(at)),
+            Series("names", x[tallest], y[tallest], INK, [f"{mass:g}" for mass in x[tallest]]),
+        ]
+        panels.append(panel(f"Component {at + 1}", axis_label(mode, matrix.rows), "loading", series))
+    return Figure(f"spectra-{matrix.name}", "loadings", f"Spectra in {matrix.name}", "", panels)
+
+
+def _fingerprints(result: Result, tensor: FittedTensor) -> Iterator[Figure]:
+    if tensor.roles.emission is None or tensor.roles.excitation is None:
+        return
+    sides = []
+    for mode in (tensor.roles.excitation, tensor.roles.emission):
+        matrix = result[tensor.factor_names[mode]]
+        rows = np.flatnonzero(~np.isnan(matrix.values[:, 0]))
+        if len(rows) < 2:
+            return
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _CONTOUR_POINTS)).round().astype(int)]
+        where, values = places(matrix.rows), _real(matrix.values)
+        peak_rows = np.nan_to_num(np.abs(values)).argmax(axis=0)
+        heights = values[peak_rows, np.arange(values.shape[1])]
+        scale = linear(axis_label(tensor.modes[mode], matrix.rows), [where[rows]], 0.0)
+        sides.append(
+            (where[rows], values[rows] / np.where(heights == 0, 1, heights), scale, where[peak_rows])
+        )
+    (x, across, x_scale, x_peaks), (y, up, y_scale, y_peaks) = sides
+    panels = []
+    for at, column in _columns(up):
+        surface = Surface(
+            x, y, np.outer(column, across[:, at]), SEQUENTIAL, linear("", [0.0, 1.0], 0.0), True
+        )
+        title = f"Component {at + 1}: {x_peaks[at]:.4g} / {y_peaks[at]:.4g}"
+        panels.append(Panel(title, x_scale, y_scale, surface=surface))
+    caption = (
+        "Each component's landscape relative to its peak, which the title gives as excitation / emission."
+    )
+    yield Figure(f"fingerprints-{tensor.name}", "loadings", f"Fingerprints of {tensor.name}", caption, panels)
+
+
+def split_figures(result: Result) -> Iterator[Figure]:
+    splits: dict[str, list[tuple[str, np.ndarray]]] = {}
+    for key, values in result.extras.items():
+        kind, _, rest = key.partition("/")
+        split, _, name = rest.rpartition("/")
+        matrix = result.matrices.get(name)
+        if kind == "split_half" and isinstance(matrix, NamedMatrix) and values.shape == matrix.shape:
+            splits.setdefault(name, []).append((split, _real(values)))
+    for name, halves in splits.items():
+        matrix, panels = result[name], []
+        x = places(matrix.rows)
+        scale = along(matrix.mode, matrix.rows, True)
+        for at, y in _columns(_real(matrix.values)):
+            rows = outline(y)
+            others = [Series("dashed", x[rows], half[rows, at], INK, [split]) for split, half in halves]
+            panels.append(
+                panel(f"Component {at + 1}", scale, "loading", [*curve(x, y, colour_of(at)), *others])
+            )
+        title = f"Split halves of {name}: {matrix.mode}"
+        caption = f"The whole data's loading in colour, and those of {len(halves)} halves dashed."
+        yield Figure(f"split-half-{name}", "validation", title, caption, panels)

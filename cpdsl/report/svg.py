@@ -1,0 +1,179 @@
+"""A panel as inline SVG, styled by the page."""
+
+import base64
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from cpdsl.report.drawing import CONTOUR_LEVELS, MISSING, Panel, Scale, Series, Surface, blend
+from cpdsl.result import printable
+
+_WIDTH, _TOP, _PLOT_HEIGHT, _LEFT = 360, 26, 212, 56
+_PIXELS = 200  # along each side of a landscape
+_SHADES = 255
+
+
+@dataclass(frozen=True)
+class _Frame:
+    x: Scale
+    y: Scale
+    right: int
+
+    def across(self, x: np.ndarray | float) -> np.ndarray:
+        return np.round(_LEFT + _share(self.x, x) * (self.right - _LEFT), 1)
+
+    def up(self, y: np.ndarray | float) -> np.ndarray:
+        return np.round(_TOP + (1 - _share(self.y, y)) * _PLOT_HEIGHT, 1)
+
+    def path(self, x: np.ndarray, y: np.ndarray, closed: bool = False) -> str:
+        """The pen lifts where y is missing."""
+        points = np.column_stack([self.across(x), self.up(y)])
+        runs = np.split(points, np.flatnonzero(np.isnan(y)))
+        runs[1:] = [run[1:] for run in runs[1:]]
+        end = "z" if closed else "h0"
+        return "".join(f"M{' '.join(map(str, run.ravel().tolist()))}{end}" for run in runs if len(run))
+
+
+def _share(scale: Scale, values: np.ndarray | float) -> np.ndarray:
+    return (np.asarray(values) - scale.low) / (scale.high - scale.low)
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def draw(panel: Panel) -> str:
+    frame = _Frame(panel.x, panel.y, _WIDTH - (54 if panel.surface else 14))
+    bottom, middle = _TOP + _PLOT_HEIGHT, (_LEFT + frame.right) / 2
+    longest = max((len(text) for _, text in panel.x.ticks), default=0)
+    height = bottom + (36 + round(4.4 * longest) if panel.x.is_slanted else 42)
+    parts = [
+        f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{_text(panel.title)}">',
+        f'<text class="title" x="{_LEFT}" y="16">{_text(panel.title)}</text>',
+    ]
+    if panel.surface:
+        parts += (
+            _contours(frame, panel.surface) if panel.surface.is_contour else _picture(frame, panel.surface)
+        )
+        parts += _colour_bar(frame, panel.surface)
+    elif panel.y.low < 0 < panel.y.high and (0.0, "10⁰") not in panel.y.ticks:
+        parts.append(f'<path class="zero" d="M{_LEFT} {frame.up(0.0)}H{frame.right}"/>')
+    parts += (mark for series in panel.series for mark in _marks(frame, series))
+
+    ticks = ""
+    for at, text in panel.x.ticks:
+        x = frame.across(at)
+        ticks += f"M{x} {bottom}v4"
+        slanted = f'class="end" transform="translate({x + 3:.1f} {bottom + 12}) rotate(-45)"'
+        where = slanted if panel.x.is_slanted else f'class="mid" x="{x}" y="{bottom + 16}"'
+        parts.append(f"<text {where}>{_text(text)}</text>")
+    for at, text in panel.y.ticks:
+        ticks += f"M{_LEFT} {frame.up(at)}h-4"
+        parts.append(f'<text class="end" x="{_LEFT - 7}" y="{frame.up(at) + 3.5:.1f}">{_text(text)}</text>')
+    parts += [
+        f'<path class="frame" d="M{_LEFT} {_TOP}V{bottom}H{frame.right}{ticks}"/>',
+        f'<text class="mid label" x="{middle}" y="{height - 8}">{_text(panel.x.label)}</text>',
+        f'<text class="mid label" transform="translate(12 {_TOP + _PLOT_HEIGHT / 2}) rotate(-90)">',
+        f"{_text(panel.y.label)}</text></svg>",
+    ]
+    return "".join(parts)
+
+
+def _marks(frame: _Frame, series: Series) -> Iterator[str]:
+    colour, style = series.colour, series.style
+    if style in ("line", "dashed", "faint"):
+        hover = "".join(f"<title>{_text(name)}</title>" for name in series.names)
+        yield f'<path class="{style}" stroke="{colour}" d="{frame.path(series.x, series.y)}">{hover}</path>'
+        return
+    spread = np.zeros(len(series.y)) if series.spread is None else series.spread
+    rows = np.flatnonzero(np.isfinite(series.y + spread))
+    at, y, spread = series.x[rows], series.y[rows], spread[rows]
+    if style == "band":
+        around = frame.path(np.r_[at, at[::-1]], np.r_[y + spread, (y - spread)[::-1]], closed=True)
+        yield f'<path class="band" fill="{colour}" d="{around}"/>'
+        return
+    xs, ys, zero = frame.across(at).tolist(), frame.up(y).tolist(), float(frame.up(0.0))
+    names = [_text(series.names[row]) for row in rows.tolist()] if series.names else []
+    if style in ("sticks", "errors"):
+        starts = frame.up(y - spread).tolist() if style == "errors" else [zero] * len(xs)
+        strokes = (f"M{x} {a}V{b}" for x, a, b in zip(xs, starts, frame.up(y + spread).tolist(), strict=True))
+        yield f'<path class="{style}" stroke="{colour}" d="{"".join(strokes)}"/>'
+    elif style == "names":
+        for x, top, name in zip(xs, ys, names, strict=True):
+            anchor, shift = ("end", -6) if x > (_LEFT + frame.right) / 2 else ("start", 6)
+            yield f'<text class="name {anchor}" x="{x + shift:.1f}" y="{top + 3:.1f}">{name}</text>'
+    elif style == "bars":
+        width = series.width * (frame.right - _LEFT) / (frame.x.high - frame.x.low)
+        for x, top, name in zip(xs, ys, names or [""] * len(xs), strict=True):
+            outline = f"M{x - width / 2:.1f} {zero}V{top}h{width:.1f}V{zero}z"
+            yield f'<path fill="{colour}" d="{outline}">{name and f"<title>{name}</title>"}</path>'
+    elif names:
+        radius = 3.2 if len(xs) <= 60 else 2.2
+        yield f'<g class="points" fill="{colour}">'
+        for x, top, name in zip(xs, ys, names, strict=True):
+            yield f'<circle cx="{x}" cy="{top}" r="{radius}"><title>{name}</title></circle>'
+        yield "</g>"
+    else:
+        dots = "".join(f"M{x} {top}h0" for x, top in zip(xs, ys, strict=True))
+        width = 5 if len(xs) <= 60 else 2.5
+        yield f'<path class="dots" stroke="{colour}" stroke-width="{width}" d="{dots}"/>'
+
+
+def _area(frame: _Frame) -> str:
+    return f'x="{_LEFT}" y="{_TOP}" width="{frame.right - _LEFT}" height="{_PLOT_HEIGHT}"'
+
+
+def _contours(frame: _Frame, surface: Surface) -> Iterator[str]:
+    import contourpy
+
+    generator = contourpy.contour_generator(surface.x, surface.y, surface.z, fill_type="OuterOffset")
+    levels = np.linspace(surface.limits.low, surface.limits.high, CONTOUR_LEVELS + 1)
+    lowest, *shades = (bytes(shade).hex() for shade in blend(surface.colours, CONTOUR_LEVELS))
+    yield f'<rect {_area(frame)} fill="#{lowest}"/>'
+    for level, shade in zip(levels[1:-1], shades, strict=True):
+        polygons, offsets, *_ = generator.filled(level, np.inf)
+        rings = [
+            ring
+            for points, starts in zip(polygons, offsets, strict=True)
+            for ring in np.split(np.asarray(points), np.asarray(starts)[1:-1])
+        ]
+        outline = "".join(frame.path(ring[:, 0], ring[:, 1], closed=True) for ring in rings)
+        yield f'<path class="contour" fill="#{shade}" d="{outline}"/>'
+
+
+def _picture(frame: _Frame, surface: Surface) -> Iterator[str]:
+    def nearest(places: np.ndarray, scale: Scale) -> np.ndarray:
+        centres = scale.low + (scale.high - scale.low) * (np.arange(_PIXELS) + 0.5) / _PIXELS
+        return np.searchsorted((places[1:] + places[:-1]) / 2, centres)
+
+    shades = np.nan_to_num(_share(surface.limits, surface.z).clip(0, 1) * (_SHADES - 1) + 0.5, nan=_SHADES)
+    pixels = shades.astype(np.uint8)[np.ix_(nearest(surface.y, frame.y)[::-1], nearest(surface.x, frame.x))]
+    yield _image(_area(frame), pixels, blend(surface.colours, _SHADES).tobytes() + bytes.fromhex(MISSING[1:]))
+
+
+def _colour_bar(frame: _Frame, surface: Surface) -> Iterator[str]:
+    count = CONTOUR_LEVELS if surface.is_contour else _SHADES
+    area = f'x="{frame.right + 6}" y="{_TOP}" width="8" height="{_PLOT_HEIGHT}"'
+    yield _image(area, np.arange(count, dtype=np.uint8)[::-1, None], blend(surface.colours, count).tobytes())
+    bar = _Frame(frame.x, surface.limits, frame.right)
+    for at, text in surface.limits.ticks:
+        yield f'<text x="{frame.right + 17}" y="{bar.up(at) + 3.5:.1f}">{text}</text>'
+
+
+def _image(area: str, pixels: np.ndarray, palette: bytes) -> str:
+    """A PNG with a palette. Each line of pixels starts with a zero, which means that it is not filtered."""
+
+    def chunk(kind: bytes, content: bytes) -> bytes:
+        return (
+            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+        )
+
+    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 3, 0, 0, 0)
+    lines = zlib.compress(np.pad(pixels, ((0, 0), (1, 0))).tobytes(), 3)
+    chunks = chunk(b"IHDR", header) + chunk(b"PLTE", palette) + chunk(b"IDAT", lines) + chunk(b"IEND", b"")
+    encoded = base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunks).decode()
+    return f'<image {area} preserveAspectRatio="none" href="data:image/png;base64,{encoded}"/>'

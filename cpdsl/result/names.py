@@ -1,0 +1,22 @@
+"""Users' names, made safe for where they go."""
+
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_RESERVED_BY_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelt out, so that a label cannot steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def distinct_name(name: str, taken: set[str], length: int = 100) -> str:
+    """A name for a file or sheet that is valid on any system and differs from those `taken` in any case."""
+    stem = re.sub(r"[^\w()-]", "_", name) + "_" * bool(_RESERVED_BY_WINDOWS.fullmatch(name))
+    chosen, number = stem[:length], 1
+    while chosen.casefold() in taken:
+        number += 1
+        chosen = f"{stem[: length - 1 - len(str(number))]}-{number}"
+    taken.add(chosen.casefold())
+    return chosen
