@@ -1,48 +1,46 @@
 """Finding a sample by its name. Names are text: 1, 01 and s1 are three samples."""
 
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from cpdsl.data.readers.sources import ARRAYS, TEXT, WORKBOOKS
 
-_EXTENSION = re.compile(f"({'|'.join(map(re.escape, TEXT + WORKBOOKS + ARRAYS))})$", re.IGNORECASE)
+_EXTENSIONS = frozenset(TEXT + WORKBOOKS + ARRAYS)
 
 
-def _plain(name: str) -> str:
+@lru_cache(maxsize=2**17)
+def _forms(name: str) -> tuple[str, str, str, str]:
+    """Ever looser: as it is; without extension; without case; without folder."""
     # macOS stores the accents of file names as separate characters.
-    return unicodedata.normalize("NFC", name).strip().replace("\\", "/")
-
-
-def _stem(name: str) -> str:
-    return _EXTENSION.sub("", _plain(name))
+    plain = unicodedata.normalize("NFC", name).strip().replace("\\", "/")
+    before, dot, after = plain.rpartition(".")
+    stem = before if dot + after.lower() in _EXTENSIONS else plain
+    return plain, stem, stem.casefold(), stem.casefold().rpartition("/")[2]
 
 
 def file_name(name: str) -> str:
-    """The loosest form of a name: no folder, no extension, no case."""
-    return _stem(name).rpartition("/")[2].casefold()
-
-
-_FORMS = (_plain, _stem, lambda name: _stem(name).casefold())
+    return _forms(name)[-1]
 
 
 class Names:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
-        self._rows: dict[tuple[int, str], list[int]] = defaultdict(list)
+        self._rows: list[dict[str, list[int]]] = [defaultdict(list) for _ in _forms("")]
         for row, name in enumerate(names):
-            for looseness, form in enumerate((*_FORMS, file_name)):
-                self._rows[looseness, form(name)].append(row)
+            for rows, form in zip(self._rows, _forms(name), strict=True):
+                rows[form].append(row)
 
     def find(self, name: str) -> tuple[int, list[int]]:
         """How loosely the nearest names match, from 0 for exactly, and their rows."""
-        for looseness, form in enumerate(_FORMS):
-            if rows := self._rows.get((looseness, form(name))):
+        *forms, loosest = _forms(name)
+        for looseness, form in enumerate(forms):
+            if rows := self._rows[looseness].get(form):
                 return looseness, rows
         # A folder may be left out on one side, but a/s1 is not b/s1. Nor is 1/2 the sample 2.
-        rows = self._rows.get((len(_FORMS), file_name(name)), [])
-        return len(_FORMS), [row for row in rows if _is_path_to(name, self._names[row])]
+        rows = self._rows[-1].get(loosest, [])
+        return len(forms), [row for row in rows if _is_path_to(name, self._names[row])]
 
     def find_each(self, names: Sequence[str]) -> list[list[int]]:
         """The rows for each name. Two different names never share a row through a loose match."""
@@ -61,6 +59,5 @@ class Names:
 
 
 def _is_path_to(one: str, other: str) -> bool:
-    short, long = sorted((one, other), key=lambda name: len(_stem(name)))
-    is_file = _stem(long) != _plain(long)
-    return is_file and _stem(long).casefold().endswith("/" + _stem(short).casefold())
+    short, (plain, stem, folded, _) = sorted(map(_forms, (one, other)), key=lambda forms: len(forms[1]))
+    return stem != plain and folded.endswith("/" + short[2])

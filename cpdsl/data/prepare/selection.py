@@ -16,6 +16,7 @@ from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
 Selection = list[tuple[str | int | Between | Counted, Span | None]]
 
 _SUGGESTIONS = 10  # unknown names reported one by one
+_COMPARED = 2000  # labels searched for a suggestion, which is slow
 
 
 def selection(node: tree.Expression, scope: Scope) -> Selection:
@@ -143,7 +144,7 @@ def _unknown_names(
     diagnostics = []
     for name, place, span in unknown[:_SUGGESTIONS]:
         what = "is no" if place or "." not in name else "is neither a file of names nor a"
-        remedy = suggest(name, labels) or f"The names are {listing(labels)}."
+        remedy = suggest(name[:200], labels[:_COMPARED]) or f"The names are {listing(labels)}."
         diagnostics.append(
             Diagnostic("unknown-label", f"{name}{place} {what} {mode} of the data.", remedy, span)
         )
