@@ -1,0 +1,165 @@
+"""Reading `split_half(...)`, `jackknife(...)` and `calibrate(...)`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cpdsl import tree
+from cpdsl.arguments import bind, real, whole
+from cpdsl.check import alignment, axes
+from cpdsl.check.decompositions import Decomposition
+from cpdsl.check.findings import Skipped, conflict, counted, listed
+from cpdsl.check.noise import mode_named, tensor_named
+from cpdsl.check.operand import Operand
+from cpdsl.check.scope import Scope
+from cpdsl.check.walk import origin_of
+from cpdsl.dataset import Axis
+from cpdsl.errors import mistake, suggest
+from cpdsl.ir import Analysis
+
+STYLES = ("alternating", "random", "group")
+Given = Mapping[str, tree.Expression]
+
+
+class AnalysisReader:
+    def __init__(self, decompositions: Mapping[str, Decomposition], scope: Scope) -> None:
+        self._decompositions, self._scope = decompositions, scope
+
+    def read(self, calls: list[tree.Call]) -> tuple[Analysis, ...]:
+        readers = {"split_half": self._split_half, "jackknife": self._jackknife, "calibrate": self._calibrate}
+        first: dict[str, tree.Call] = {}
+        found = []
+        for call in calls:
+            name = call.function.name
+            with self._scope.findings.attempt(call.span):
+                if first.setdefault(name, call) is not call:
+                    remedy = "Keep one." + (
+                        " Its table may have a column for each analyte." * (name == "calibrate")
+                    )
+                    raise conflict(
+                        "repeated-statement", f"{name} is given twice.", remedy, call.span, first[name].span
+                    )
+                found.append(Analysis(name, readers[name](call), origin_of(call)))
+        return tuple(found)
+
+    def _resampled(self, given: Given, least: int) -> tuple[dict[str, Any], Axis]:
+        candidates = list(self._decompositions.values())
+        if "tensor" in given:
+            candidates = [tensor_named(given["tensor"], self._decompositions, self._scope)]
+        word = str(given["mode"])
+        if not candidates or (
+            word in self._scope.findings.unread and all(word not in c.modes for c in candidates)
+        ):
+            raise Skipped
+        each, mode = mode_named(given["mode"], candidates)
+        if each.varying and each.varying.mode == mode:
+            remedy = f"Use the mode of the slices, {each.modes[each.varying.across]}."
+            raise mistake("bad-analysis", f"{word} differs from slice to slice.", remedy, given["mode"].span)
+        if each.data is None:
+            raise Skipped
+        axis = each.data.axes[mode]
+        if axis.size < least:
+            message = f"{each.name} has {counted(axis.size, 'row')} of {word}; this needs {least} or more."
+            raise mistake(
+                "bad-analysis", message, "Add samples, or leave the analysis out.", given["mode"].span
+            )
+        return {"tensor": each.name, "mode": mode}, axis
+
+    def _split_half(self, call: tree.Call) -> dict[str, Any]:
+        given = bind(call, ["mode"], ["style", "groups", "threshold", "tensor"], required=1)
+        style = str(given.get("style", "group" if "groups" in given else "alternating")).strip('"')
+        if style not in STYLES:
+            remedy = suggest(style, STYLES) or f"The styles are {listed(STYLES)}."
+            raise mistake("bad-analysis", f"split_half has no style {style}.", remedy, given["style"].span)
+        if (style == "group") != ("groups" in given):
+            remedy = 'Write style=group, groups=["a", "a", "b", …], with a group for each sample.'
+            raise mistake("bad-analysis", "style=group and groups go together.", remedy, given["style"].span)
+        threshold = real(given["threshold"], self._scope.params) if "threshold" in given else 0.95
+        if not 0 < threshold <= 1:
+            message = f"A congruence threshold of {threshold:g} cannot be used."
+            raise mistake(
+                "bad-analysis", message, "Write a number up to 1, such as 0.95.", given["threshold"].span
+            )
+        options, axis = self._resampled(given, least=2)
+        groups = self._groups(given["groups"], axis, str(given["mode"])) if "groups" in given else None
+        return options | {"style": style, "groups": groups, "threshold": threshold}
+
+    def _groups(self, given: tree.Expression, axis: Axis, mode: str) -> tuple[str, ...]:
+        declared = self._scope.names.declared.get(str(given))
+        source = declared.source if isinstance(declared, tree.KnownDeclaration) else given
+        if isinstance(source, tree.Items):
+            groups = tuple(item.value if isinstance(item, tree.Text) else str(item) for item in source.items)
+            axes.locate(axis, Axis(len(groups)), (f"the mode {mode}", "The list of groups"))
+        else:
+            known = self._known(given).lying(0)
+            if known.columns.size != 1:
+                remedy = f"Select one column, as in {known.text}[:, 1]."
+                raise mistake("bad-analysis", f"{known.text} has more than one column.", remedy, given.span)
+            known = alignment.rows_onto(
+                known, axis, f"the mode {mode}", self._scope.findings, may_interpolate=False
+            )
+            alignment.require_complete(known)
+            groups = tuple(f"{group:.12g}" for group in known.values[:, 0])
+        if len(set(groups)) < 2:
+            raise mistake(
+                "bad-analysis", "All samples are in one group.", "Give at least two groups.", given.span
+            )
+        return groups
+
+    def _jackknife(self, call: tree.Call) -> dict[str, Any]:
+        given = bind(call, ["mode"], ["segments", "tensor"], required=1)
+        segments = whole(given["segments"], self._scope.params, least=2) if "segments" in given else None
+        return self._resampled(given, least=segments or 3)[0] | {"segments": segments}
+
+    def _known(self, given: tree.Expression) -> Operand:
+        self._scope.names.require(given)
+        known = self._scope.matrix(given)
+        if not known.is_known or known.is_complex:
+            remedy = 'Declare a table with a row for each sample: known y = load("…")'
+            raise mistake(
+                "bad-analysis", f"{given} is not a table of known real numbers.", remedy, given.span
+            )
+        return known
+
+    def _calibrate(self, call: tree.Call) -> dict[str, Any]:
+        scope = self._scope
+        given = bind(call, ["factor", "concentrations"], ["sd"], required=2)
+        sd = real(given["sd"], scope.params) if "sd" in given else 0.0
+        if sd < 0:
+            raise mistake("bad-sd", f"sd cannot be {sd:g}.", "Write 0 or more.", given["sd"].span)
+        scope.names.require(*(given[key] for key in ("factor", "concentrations")))
+        factor = str(given["factor"])
+        each = next((each for each in self._decompositions.values() if factor in each.factor_names), None)
+        if each is None and factor in scope.findings.unread:
+            raise Skipped
+        if each is None or factor in scope.slices or factor in scope.complex or scope.names.is_known(factor):
+            remedy = "Name the fitted, real factor of the samples first: calibrate(A, y)"
+            raise mistake("bad-analysis", f"{factor} cannot be calibrated.", remedy, given["factor"].span)
+        scores, known = scope.named(factor), self._known(given["concentrations"])
+        if known.rows.size == 1:
+            known = known.lying(0)
+        known = alignment.rows_onto(
+            known, scores.rows, factor, scope.findings, may_interpolate=False, may_lack=True
+        )
+        count, values = known.columns.size, known.values
+        if count > scores.columns.size:
+            message = f"{known.text} has {count} analytes, but the rank is only {scores.columns.size}."
+            remedy = f"Raise the rank, or select the analytes: {known.text}[:, 1:{scores.columns.size}]"
+            raise mistake("bad-analysis", message, remedy, given["concentrations"].span)
+        numbered = tuple(f"{known.text} {number}" for number in known.columns.names())
+        analytes = known.columns.labels or ((known.text,) if count == 1 else numbered)
+        for analyte, column in zip(analytes, values.T, strict=True):
+            if np.isinf(column).any() or len(np.unique(column[~np.isnan(column)])) < 2:
+                message = f"{analyte} needs standards of at least two different, finite concentrations."
+                remedy = "Give each standard its concentration, and leave the cells of unknown samples empty."
+                raise mistake("bad-analysis", message, remedy, given["concentrations"].span)
+        mode = each.factor_names.index(factor)
+        return {
+            "tensor": each.name,
+            "factor": factor,
+            "mode": mode,
+            "concentrations": values,
+            "analytes": analytes,
+            "sd": sd,
+        }

@@ -1,0 +1,218 @@
+"""Reading `X ~ cp(...)` and `parafac2(...)`, and making sure that their data can be fitted."""
+
+import math
+from dataclasses import dataclass, replace
+
+from cpdsl import tree
+from cpdsl.arguments import Params, bind, whole
+from cpdsl.check import limits
+from cpdsl.check.findings import Findings, Skipped, conflict, counted, listed, sized
+from cpdsl.check.statements import Statements
+from cpdsl.check.walk import names_in, origin_of
+from cpdsl.dataset import Axis, Dataset, Inputs
+from cpdsl.errors import Span, mistake, suggest
+from cpdsl.ir import Origin, Varying
+
+
+@dataclass(eq=False)
+class Decomposition:
+    name: str
+    modes: tuple[str, ...]
+    factors: tuple[tree.Name, ...]
+    origin: Origin
+    weights: tree.Name | None = None
+    rank: int | None = None  # as stated
+    components: Axis | None = None  # as inferred
+    data: Dataset | None = None  # None where it could not be read or cannot be fitted
+    varying: Varying | None = None
+
+    @property
+    def factor_names(self) -> tuple[str, ...]:
+        return tuple(factor.name for factor in self.factors)
+
+    @property
+    def matrices(self) -> tuple[tree.Name, ...]:
+        return (*self.factors, self.weights) if self.weights else self.factors
+
+    def slice_axes(self) -> tuple[Axis, ...]:
+        assert self.data and self.varying
+        if self.data.ragged_mode == self.varying.mode:
+            return self.data.slice_axes
+        return (self.data.axes[self.varying.mode],) * self.data.shape[self.varying.across]
+
+
+def read_decompositions(
+    statements: Statements, inputs: Inputs, params: Params, findings: Findings
+) -> dict[str, Decomposition]:
+    found: dict[str, Decomposition] = {}
+    for statement in statements.decompositions:
+        read = None
+        with findings.attempt(statement.span):
+            read = _read(statement, statements, found, findings)
+            found[read.name] = read
+        if read is None:
+            findings.unread.update(names_in(statement))
+            continue
+        with findings.attempt(statement.span, spoils=[read.name]):
+            _read_options(statement.model, read, params)
+        if read.name in findings.failed:
+            findings.unread.update(names_in(*(given for _, given in statement.model.options)))
+        with findings.attempt(statements.declared[read.name].name.span, spoils=[read.name]):
+            read.data = _fit_for_use(read, inputs)
+    for call in statements.parafac2:
+        with findings.attempt(call.span, spoils=["parafac2"]):
+            _read_parafac2(call, list(found.values()), findings)
+    for each in found.values():
+        with findings.attempt(each.origin.span, spoils=[each.name]):
+            _require_even_slices(each, findings)
+    return found
+
+
+def _read(
+    statement: tree.Distribution,
+    statements: Statements,
+    earlier: dict[str, Decomposition],
+    findings: Findings,
+) -> Decomposition:
+    subject, call = statement.subject, statement.model
+    name = str(subject)
+    tensor = statements.declared.get(name)
+    if not isinstance(tensor, tree.TensorDeclaration):
+        if tensor is None and name in findings.unread:
+            raise Skipped
+        tensors = [n for n, each in statements.declared.items() if isinstance(each, tree.TensorDeclaration)]
+        unfitted = set(tensors) - {str(other.subject) for other in statements.decompositions}
+        findings.unread.update(unfitted)
+        near = suggest(name, tensors) or (f"did you mean {min(unfitted)}?" if unfitted else "")
+        remedy = near or 'Declare the data with its modes: tensor X(sample, emission, excitation) = load("…")'
+        raise mistake("not-a-tensor", f"{name} is not declared as a tensor.", remedy, subject.span)
+    if name in earlier:
+        remedy = "Keep one cp(...) for each tensor; cpdsl scan compares ranks."
+        raise conflict(
+            "fitted-twice", f"{name} has two models.", remedy, subject.span, earlier[name].origin.span
+        )
+    modes = tuple(mode.name for mode in tensor.modes)
+    for position, mode in enumerate(tensor.modes):
+        if mode.name in modes[:position]:
+            remedy = f"Give each mode its own name, such as {mode}1 and {mode}2."
+            raise mistake("repeated-mode", f"{name} has two modes called {mode}.", remedy, mode.span)
+    if not 2 <= len(modes) <= limits.ORDER:
+        message = f"{name} has {counted(len(modes), 'mode')}; a tensor has from 2 to {limits.ORDER}."
+        raise mistake(
+            "wrong-order", message, "Name every mode, as in X(sample, wavelength).", tensor.name.span
+        )
+    factors = tuple(_matrix_name(given, statements) for given in call.arguments)
+    if len(factors) != len(modes):
+        message = f"{name} has {len(modes)} modes ({', '.join(modes)}) but {counted(len(factors), 'factor')}."
+        raise mistake("factor-count", message, "Name one factor for each mode, in their order.", call.span)
+    weights = next((_matrix_name(w, statements) for key, w in call.options if key.name == "weights"), None)
+    return Decomposition(name, modes, factors, origin_of(statement), weights)
+
+
+def _matrix_name(given: tree.Expression, statements: Statements) -> tree.Name:
+    if not isinstance(given, tree.Name):
+        remedy = (
+            f"For the number of components write rank={given}."
+            if isinstance(given, tree.Number)
+            else f"Write a new name here, say F, and add the statement F = {given}"
+        )
+        raise mistake("not-a-name", f"cp needs the name of a matrix here, not {given}.", remedy, given.span)
+    declared = statements.declared.get(given.name)
+    if isinstance(declared, tree.TensorDeclaration | tree.ParamDeclaration):
+        is_param = isinstance(declared, tree.ParamDeclaration)
+        message = f"{given} is already the name of a {'param' if is_param else 'tensor'}."
+        remedy = "Give the factor another name" + (f", or write rank={given}." if is_param else ".")
+        raise conflict("name-taken", message, remedy, given.span, declared.name.span)
+    return given
+
+
+def _read_options(call: tree.Call, found: Decomposition, params: Params) -> None:
+    given = bind(replace(call, arguments=()), [], ["rank", "weights"])
+    if "rank" in given:
+        rank = whole(given["rank"], params)
+        require_rank_in_limit(rank, given["rank"].span)
+        found.rank = rank
+
+
+def require_rank_in_limit(rank: int, place: Span | None) -> None:
+    if rank > limits.RANK:
+        message = f"A rank of {rank:.12g} is above the limit of {limits.RANK}."
+        raise mistake("too-large", message, "Use fewer components.", place)
+
+
+def _fit_for_use(found: Decomposition, inputs: Inputs) -> Dataset:
+    name, data = found.name, inputs.datasets.get(found.name)
+    if data is None:
+        raise Skipped
+    if len(data.shape) != len(found.modes):
+        message = f"{name} names {len(found.modes)} modes, but its data is {sized(data.shape)}."
+        remedy = "Name one mode for each dimension; load(..., shape=[...]) folds an unfolded matrix."
+        raise mistake("wrong-order", message, remedy)
+    if 0 in data.shape:
+        message = f"{name} is empty: its mode {found.modes[data.shape.index(0)]} has no rows."
+        raise mistake("empty-data", message, "Check the file, and any crop or exclude step.")
+    survey = data.survey
+    if survey.observed == 0:
+        raise mistake(
+            "all-missing", f"Every cell of {name} is missing.", "Check the file, and any mask step."
+        )
+    if not math.isfinite(survey.sum_squares):
+        message = f"{name} holds infinite values, or values too large to square."
+        raise mistake("infinite-data", message, "Leave saturated cells empty, so that they count as missing.")
+    if survey.sum_squares == 0:
+        message = f"Every observed cell of {name} is zero, so there is nothing to fit."
+        raise mistake("all-zero", message, "Check the file, and that a blank is not subtracted from itself.")
+    return data
+
+
+def _read_parafac2(call: tree.Call, decompositions: list[Decomposition], findings: Findings) -> None:
+    given = bind(call, ["factor", "across"], required=2)
+    factor, across = str(given["factor"]), str(given["across"])
+    names = [name for each in decompositions for name in each.factor_names]
+    for node in given.values():
+        if str(node) not in names:
+            if str(node) in findings.unread:
+                raise Skipped
+            of_mode = [
+                each.factors[each.modes.index(str(node))]
+                for each in decompositions
+                if str(node) in each.modes
+            ]
+            remedy = f"did you mean {of_mode[0]}?" if of_mode else suggest(str(node), names)
+            remedy = remedy or f"The factors are {listed(names)}."
+            raise mistake("not-a-factor", f"{node} is not a factor in any cp(...).", remedy, node.span)
+    if factor == across:
+        remedy = "Name the factor that shifts, and that of the samples: parafac2(B, across=A)"
+        raise mistake("bad-parafac2", f"{factor} cannot vary across itself.", remedy, given["across"].span)
+    for each in decompositions:
+        if factor not in each.factor_names:
+            continue
+        if len(set(each.factor_names)) != 3 or len(each.modes) != 3 or across not in each.factor_names:
+            message = f"For PARAFAC2, {each.name} needs three factors: {factor}, {across} and one other."
+            remedy = f"Give {each.name} a factor of its own in place of {factor}, or leave parafac2 out."
+            raise conflict("bad-parafac2", message, remedy, call.span, each.origin.span)
+        if each.varying:
+            message = f"Only one factor of {each.name} can vary."
+            raise conflict("bad-parafac2", message, "Keep one parafac2.", call.span, each.varying.origin.span)
+        each.varying = Varying(
+            each.factor_names.index(factor), each.factor_names.index(across), origin_of(call)
+        )
+
+
+def _require_even_slices(each: Decomposition, findings: Findings) -> None:
+    if each.data is None or each.data.ragged_mode is None:
+        return
+    mode = each.data.ragged_mode
+    if each.varying and (each.varying.mode, each.varying.across) == (mode, 0):
+        return
+    lengths = [axis.size for axis in each.data.slice_axes]
+    if min(lengths) == max(lengths):
+        return
+    each.data = None
+    if "parafac2" in findings.failed | findings.unread:
+        raise Skipped
+    message = (
+        f"The slices of {each.name} have from {min(lengths)} to {max(lengths)} rows of {each.modes[mode]}."
+    )
+    remedy = f"Slices of different length need parafac2({each.factors[mode]}, across={each.factors[0]})."
+    raise mistake("uneven-slices", message, remedy, each.varying.origin.span if each.varying else None)

@@ -1,0 +1,105 @@
+"""From a syntax tree and its data to a checked model."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from cpdsl import tree
+from cpdsl.arguments import Params
+from cpdsl.check import bounds, declared, usage
+from cpdsl.check.analyses import AnalysisReader
+from cpdsl.check.contradictions import check_on_known, find_contradictions
+from cpdsl.check.decompositions import read_decompositions
+from cpdsl.check.findings import Findings, reading_order
+from cpdsl.check.modes import settle_modes
+from cpdsl.check.names import Names
+from cpdsl.check.noise import read_noise
+from cpdsl.check.operand import Operand
+from cpdsl.check.scope import Scope
+from cpdsl.check.settings import read_settings
+from cpdsl.check.shapes import infer_shapes
+from cpdsl.check.statements import Statements, sort_statements
+from cpdsl.check.targets import Demand
+from cpdsl.check.terms import build_matrices, build_term, choose_complex
+from cpdsl.dataset import Inputs
+from cpdsl.errors import CpdslError, Diagnostic
+from cpdsl.ir import Model, Restriction, Tie
+
+
+def check(file: tree.ModelFile, inputs: Inputs, params: Params, earlier: Iterable[Diagnostic] = ()) -> Model:
+    """Raises one CpdslError with every diagnostic: `earlier`, the file's, the inputs' and its own."""
+    findings = Findings((*earlier, *file.diagnostics, *inputs.diagnostics), file.unread_names)
+    statements = sort_statements(file, findings)
+    usage.mark_absent(statements, inputs, params, findings)
+    decompositions = read_decompositions(statements, inputs, params, findings)
+    scope = Scope(Names(file, statements, decompositions, findings), inputs.datasets, params, findings)
+    modes = settle_modes(scope, decompositions)
+    infer_shapes(scope, decompositions)
+    choose_complex(scope, statements, decompositions)
+    for name in scope.names.sought:
+        with findings.attempt(None):
+            scope.named(name)
+
+    noises = read_noise(statements.noise, decompositions, scope)
+    terms = []
+    known_factors: dict[str, Operand] = {}
+    for each in decompositions.values():
+        with findings.attempt(each.origin.span):
+            terms.append(build_term(each, scope, modes, noises[each.name], known_factors))
+    restrictions, ties = _constraints(statements, scope)
+    settings = read_settings(statements.fits, scope, list(decompositions.values()))
+    analyses = AnalysisReader(decompositions, scope).read(statements.analyses)
+    usage.review(file, scope.names, decompositions, findings)
+    if findings.has_errors:
+        raise CpdslError(*findings.in_order())
+
+    matrices = build_matrices(scope, modes, known_factors)
+    unknowns = dict.fromkeys(unknown for matrix in matrices.values() for unknown in matrix.image.unknowns)
+    return Model(
+        unknowns=tuple(unknowns),
+        matrices=matrices,
+        terms=tuple(terms),
+        restrictions=restrictions,
+        ties=ties,
+        settings=settings,
+        analyses=analyses,
+        params=dict(params),
+        notes=tuple(findings.notes),
+        warnings=tuple(findings.in_order()),
+    )
+
+
+def _constraints(statements: Statements, scope: Scope) -> tuple[tuple[Restriction, ...], tuple[Tie, ...]]:
+    findings = scope.findings
+    demands: list[Demand] = []
+    ties = []
+
+    def keep(demand: Demand) -> None:
+        if demand.target.is_known:
+            check_on_known(demand, findings)
+        else:
+            demands.append(demand)
+
+    readers: tuple[tuple[list[Any], Callable[[Any, Scope], list[Demand]]], ...] = (
+        (statements.bounds, bounds.from_bounds),
+        (statements.measures, declared.from_measure),
+        (statements.properties, declared.from_property),
+        (statements.penalties, declared.from_penalty),
+    )
+    for group, read in readers:
+        for statement in group:
+            with findings.attempt(statement.span):
+                for demand in read(statement, scope):
+                    keep(demand)
+    for equation in scope.names.links:
+        with findings.attempt(equation.origin.span):
+            match bounds.from_equation(equation, scope):
+                case Tie() as tie:
+                    ties.append(tie)
+                case Demand() as demand:
+                    keep(demand)
+    demands.sort(key=lambda demand: reading_order(demand.origin.span))
+    find_contradictions(demands, findings)
+    restrictions = (
+        Restriction(each.target.image, rule, each.origin) for each in demands for rule in each.rules
+    )
+    return tuple(restrictions), tuple(ties)

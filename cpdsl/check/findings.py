@@ -1,0 +1,77 @@
+"""Collecting every mistake of a model at once, without the mistakes that only follow from another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from cpdsl.errors import CpdslError, Diagnostic, Span
+
+
+class Skipped(Exception):
+    """The statement needs something whose own mistake is already reported."""
+
+
+class Findings:
+    def __init__(self, diagnostics: Iterable[Diagnostic], unread: Iterable[str]) -> None:
+        self.diagnostics = list(diagnostics)
+        self.notes: list[str] = []
+        self.failed: set[str] = set()  # names that have no usable value
+        self.unread = set(unread)  # names in statements that were not understood
+        self._place: Span | None = None
+
+    @property
+    def has_errors(self) -> bool:
+        return any(found.severity == "error" for found in self.diagnostics)
+
+    @contextmanager
+    def attempt(self, place: Span | None, spoils: Iterable[str] = ()) -> Iterator[None]:
+        """Runs the check of one statement. If it fails, the names in `spoils` are not used again."""
+        outer, self._place = self._place, place
+        try:
+            yield
+        except CpdslError as error:
+            self.diagnostics += error.placed(place)
+            self.failed.update(spoils)
+        except Skipped:
+            self.failed.update(spoils)
+        finally:
+            self._place = outer
+
+    def warn(self, code: str, message: str, remedy: str = "", span: Span | None = None) -> None:
+        self.diagnostics.append(Diagnostic(code, message, remedy, span or self._place, "warning"))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def in_order(self) -> list[Diagnostic]:
+        """Each diagnostic once, by line. Those without a place, such as a wrong `--set`, come first."""
+        broken = self.failed | self.unread
+
+        def follows_from_a_param(found: Diagnostic) -> bool:
+            return found.code == "not-a-number" and found.message.partition(" is not ")[0] in broken
+
+        kept = [found for found in dict.fromkeys(self.diagnostics) if not follows_from_a_param(found)]
+        return sorted(kept, key=lambda found: reading_order(found.span))
+
+
+def reading_order(span: Span | None) -> tuple[int, int]:
+    return (span.line, span.column) if span else (0, 0)
+
+
+def conflict(code: str, message: str, remedy: str, span: Span | None, *others: Span | None) -> CpdslError:
+    """A mistake that lies in several statements together."""
+    related = tuple(other for other in dict.fromkeys(others) if other and other != span)
+    return CpdslError(Diagnostic(code, message, remedy, span, related=related))
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
+def sized(shape: Sequence[int]) -> str:
+    return " × ".join(map(str, shape))

@@ -1,0 +1,168 @@
+"""Working out matrix expressions, once the shape of every name is settled."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl import tree
+from cpdsl.arguments import Params, bind, number
+from cpdsl.check import alignment, axes, built_ins, limits
+from cpdsl.check.findings import Findings, Skipped, sized
+from cpdsl.check.names import Names
+from cpdsl.check.operand import Operand, constant, product, scaled
+from cpdsl.check.selections import Chooser, both_indices
+from cpdsl.check.statements import Equation
+from cpdsl.check.vocabulary import BUILT_INS, misplaced
+from cpdsl.dataset import Axis, Dataset, read_slab
+from cpdsl.errors import mistake
+from cpdsl.ir import Image, Known, Unknown
+
+
+class Scope:
+    def __init__(
+        self, names: Names, datasets: Mapping[str, Dataset], params: Params, findings: Findings
+    ) -> None:
+        self.names, self.datasets, self.params, self.findings = names, datasets, params, findings
+        # What shape inference fills in.
+        self.axes: dict[str, list[Axis | None]] = {name: [None, None] for name in names.sought}
+        self.weights: set[str] = set()
+        self.slices: dict[str, tuple[Axis, ...]] = {}  # of PARAFAC2 factors and their coefficients
+        self.slice_bases: dict[str, tuple[Known, str]] = {}  # with the name of the coefficients
+        self.complex: set[str] = set()
+        self._built: dict[str, Operand] = {}
+
+    def dataset(self, name: str) -> Dataset:
+        if name in self.findings.failed or name not in self.datasets:
+            raise Skipped
+        data = self.datasets[name]
+        if isinstance(data.values, np.ndarray):
+            return data
+        return replace(data, values=read_slab(data.values, slice(0, data.shape[0])))
+
+    def named(self, name: str) -> Operand:
+        if name not in self._built and name not in self.findings.failed:
+            definition = self.names.definitions.get(name)
+            place = (
+                self.names.sought[name] if name in self.names.sought else self.names.declared[name].name.span
+            )
+            with self.findings.attempt(definition.origin.span if definition else place, spoils=[name]):
+                if self.names.is_known(name):
+                    self._built[name] = self._known(name)
+                else:
+                    self._built[name] = self._defined(name, definition) if definition else self._unknown(name)
+        if name in self.findings.failed:
+            raise Skipped
+        return self._built[name]
+
+    def matrix(self, expression: tree.Expression, rows: Axis | None = None) -> Operand:
+        """`rows` is what the expression is meant to run along, which is where `bspline` gets its axis."""
+        text = str(expression)
+        if self.names.is_number(expression):
+            raise mistake(
+                "not-a-matrix", f"A matrix is needed here, not the number {text}.", _USE_STAR, expression.span
+            )
+        match expression:
+            case tree.Name(name=name):
+                return self.named(self._unsliced(expression))
+            case tree.Selection():
+                return self.select(self.named(self._unsliced(expression.matrix)), expression)
+            case tree.Items():
+                return built_ins.literal(expression, self.params)
+            case tree.Call(function=tree.Name(name=name)) if name not in BUILT_INS:
+                raise misplaced(expression, BUILT_INS)
+            case tree.Call(function=tree.Name(name="bspline")):
+                return built_ins.bspline(expression, self.params, rows)
+            case tree.Call(function=tree.Name(name="blocks")):
+                return built_ins.blocks(expression, self.params)
+            case tree.Call():
+                bind(expression, ["matrix"], required=1)
+                if expression.arguments:
+                    inner = self.matrix(expression.arguments[0])
+                    return product(text, built_ins.differences(inner), inner)
+            case tree.Operation(operator="@"):
+                left = self.matrix(expression.left, rows)
+                return product(
+                    text, *alignment.inner_match(left, self.matrix(expression.right, left.columns))
+                )
+            case tree.Operation():
+                return self._multiple(expression, rows)
+        remedy = "Write the name of a matrix, or a selection such as A[:, 1]."
+        raise mistake("not-a-matrix", f"A matrix is needed here, not {text}.", remedy, expression.span)
+
+    def select(self, whole: Operand, selection: tree.Selection) -> Operand:
+        name = selection.matrix.name
+        indices = both_indices(selection, self.vector_side(name, whole.shape))
+        rows, columns = (
+            Chooser(whole.text, side, axis, self.params, self.findings).choose(index)
+            for side, (axis, index) in enumerate(zip((whole.rows, whole.columns), indices, strict=True))
+        )
+        return replace(whole.take(rows, columns), text=str(selection), picked=rows is not None)
+
+    def vector_side(self, name: str, shape: tuple[int, ...]) -> int | None:
+        if name in self.weights:
+            return 1
+        return 1 - shape.index(1) if 1 in shape else None
+
+    def _unsliced(self, name: tree.Name) -> str:
+        if name.name in self.slices:
+            message = f"{name} is a different matrix in each slice, so it cannot be used here."
+            remedy = f"It takes constraints, penalties and a basis: {name} = bspline(12) @ Bc"
+            raise mistake("varying-factor", message, remedy, name.span)
+        return name.name
+
+    def _multiple(self, expression: tree.Operation, rows: Axis | None) -> Operand:
+        sign, left, right = expression.operator, expression.left, expression.right
+        if sign in "*/" and self.names.is_number(right):
+            by = number(replace(expression, left=tree.Number(1)), self.params)
+            return scaled(str(expression), self.matrix(left, rows), by)
+        if sign == "*" and self.names.is_number(left):
+            return scaled(str(expression), self.matrix(right, rows), number(left, self.params))
+        if sign == "*":
+            remedy = f"The matrix product is written {left} @ {right}."
+            raise mistake("bad-operation", "* multiplies a matrix by a number only.", remedy, expression.span)
+        verb = {"+": "added", "-": "subtracted", "/": "divided"}[sign]
+        remedy = "Use products only. That two matrices are nearly equal is written C2 ~ normal(C1, sd=0.1)."
+        raise mistake("bad-operation", f"Matrices cannot be {verb}.", remedy, expression.span)
+
+    def _known(self, name: str) -> Operand:
+        data = self.dataset(name)
+        values = np.asarray(data.values)
+        if values.ndim > 2 or values.size == 0:
+            message = f"{name} is {sized(values.shape)}, but is used as a matrix or vector."
+            raise mistake("not-a-matrix", message, "Check the file, and which variable or sheet is loaded.")
+        return constant(name, values if values.ndim == 2 else values.reshape(-1, 1), *data.axes)
+
+    def _settled(self, name: str) -> tuple[Axis, Axis]:
+        rows, columns = self.axes[name]
+        if rows is None or columns is None:
+            raise Skipped
+        return rows, columns
+
+    def _unknown(self, name: str) -> Operand:
+        rows, columns = self._settled(name)
+        shape = (rows.size, columns.size)
+        limits.require_room(name, shape, "Use fewer components or atoms.", limits.UNKNOWN_ENTRIES)
+        lengths = tuple(axis.size for axis in self.slices.get(name, ()))
+        return Operand(name, Image((Unknown(name, shape, name in self.complex, lengths),)), rows, columns)
+
+    def _defined(self, name: str, definition: Equation) -> Operand:
+        if name in self.slice_bases:
+            basis, coefficients = self.slice_bases[name]
+            image = Image((basis, *self.named(coefficients).image.parts))
+            return Operand(name, image, *self._settled(name))
+        self._unsliced(tree.Name(name, span=definition.left.span))
+        found = self.matrix(definition.right, self.axes[name][0])
+        rows, columns = self._settled(name)
+        if isinstance(found.image.parts[0], Unknown) and found.rows is not rows:
+            if np.any(axes.match(rows, found.rows, (name, found.text)) == axes.ABSENT):
+                # Rows that only the defined matrix has stay free, so this equation ties and does not define.
+                self.names.links.append(self.names.definitions.pop(name))
+                return self._unknown(name)
+            alignment.common_rows(constant(name, np.empty((rows.size, 0)), rows), found, self.findings)
+        found = alignment.columns_onto(alignment.rows_onto(found, rows, name, self.findings), columns, name)
+        alignment.require_complete(found)
+        return Operand(name, found.image, rows, columns)
+
+
+_USE_STAR = "To multiply a matrix by a number, write 2 * A."

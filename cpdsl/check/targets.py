@@ -1,0 +1,48 @@
+"""What a constraint applies to: one matrix, or each slice of a PARAFAC2 factor."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpdsl import tree
+from cpdsl.check.axes import spacing_of
+from cpdsl.check.operand import Operand
+from cpdsl.check.scope import Scope
+from cpdsl.constraints.rule import Rule, Site
+from cpdsl.dataset import Axis
+from cpdsl.ir import Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """The rules that one statement puts on one target."""
+
+    target: Operand
+    rules: tuple[Rule, ...]
+    origin: Origin
+
+
+def pieces(expression: tree.Expression, scope: Scope) -> list[Operand]:
+    name = expression.matrix if isinstance(expression, tree.Selection) else expression
+    if not (isinstance(name, tree.Name) and name.name in scope.slices):
+        return [scope.matrix(expression)]
+    whole, top, found = scope.named(name.name), 0, []
+    for axis in scope.slices[name.name]:
+        piece = replace(whole, image=whole.image.take(np.arange(top, top + axis.size)), rows=axis)
+        found.append(scope.select(piece, expression) if isinstance(expression, tree.Selection) else piece)
+        top += axis.size
+    return found
+
+
+def joined(slices: list[Operand]) -> Operand:
+    """The pieces one below the other."""
+    first = slices[0]
+    if len(slices) == 1:
+        return first
+    rows = np.concatenate([piece.image.rows for piece in slices if piece.image.rows is not None])
+    is_all = np.array_equal(rows, np.arange(first.image.parts[0].shape[0]))
+    return replace(first, image=replace(first.image, rows=None if is_all else rows), rows=Axis(len(rows)))
+
+
+def site_of(target: Operand) -> Site:
+    return Site(target.text, *target.shape, target.is_complex, spacing_of(target.rows))

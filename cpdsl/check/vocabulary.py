@@ -1,0 +1,62 @@
+"""The words of the language, and what to say when one is misspelt or stands in the wrong place."""
+
+from collections.abc import Iterable
+
+from cpdsl import tree
+from cpdsl.constraints import DECLARATIONS
+from cpdsl.errors import CpdslError, mistake, suggest
+
+PROPERTIES = {each.name: each for each in DECLARATIONS if each.form == "property"}
+MEASURES = {each.name: each for each in DECLARATIONS if each.form == "measure"}
+PENALTIES = {each.name: each for each in DECLARATIONS if each.form == "penalty"}
+ANALYSES = ("split_half", "jackknife", "calibrate")
+BUILT_INS = ("diff", "bspline", "blocks")
+FIT_OPTIONS = ("starts", "seed", "tolerance", "max_iterations", "method", "compress", "init")
+
+_EXAMPLES = {
+    "cp": "X ~ cp(A, B, C, rank=3)",
+    "normal": "C2 ~ normal(C1, sd=0.1)",
+    "parafac2": "parafac2(B, across=A)",
+    "load": 'known D = load("library.csv")',
+    "diff": "C2 = diff(C1)",
+    "bspline": "C = bspline(12) @ Cc",
+    "blocks": "C = Cc @ blocks(2, 2, 1)",
+    "sd": "sd(X) = 0.1",
+    "cov": "cov(X, emission) = Sigma",
+    "ar1": "cov(X, emission) = ar1(0.8)",
+    "estimate": "cov(X, emission) = estimate()",
+    "robust": "robust(X)",
+    "fit": "fit(starts=10, seed=1)",
+    "split_half": "split_half(sample)",
+    "jackknife": "jackknife(sample)",
+    "calibrate": "calibrate(A, y)",
+} | {each.name: each.example for each in (*PENALTIES.values(), *MEASURES.values(), *PROPERTIES.values())}
+
+# What other programs, and papers, call these things.
+_OTHER_WORDS = {
+    word: spelling
+    for spelling, words in {
+        "A >= 0": "nonneg nonnegative non_negative nonnegativity positive nn",
+        "A >= 0, sum(A, row) = 1": "simplex closure",
+        "X ~ cp(A, B, C, rank=3)": "parafac candecomp cpd",
+        "increasing(B) or decreasing(B)": "monotone monotonic",
+        "l0(S, col) <= 2 or penalize 0.1 * l1(S)": "sparse sparsity",
+        "B[:, 1] = k": "fix fixed",
+    }.items()
+    for word in words.split()
+}
+
+
+def misplaced(call: tree.Call, expected: Iterable[str]) -> CpdslError:
+    """The mistake of calling something that cannot stand here, where one of `expected` could."""
+    name, span = call.function.name, call.function.span
+    if name in _EXAMPLES:
+        remedy = f"It is written like this: {_EXAMPLES[name]}"
+        return mistake("misplaced", f"{name}(...) cannot be used in this way.", remedy, span)
+    expected = list(expected)
+    if name.lower() in _OTHER_WORDS:
+        remedy = f"In cpdsl this is written: {_OTHER_WORDS[name.lower()]}"
+    else:
+        remedy = suggest(name, expected) or suggest(name, _EXAMPLES)
+    remedy = remedy or f"What can stand here: {', '.join(expected)}."
+    return mistake("unknown-word", f"cpdsl does not know {name}(...).", remedy, span)
