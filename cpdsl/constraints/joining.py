@@ -21,7 +21,10 @@ from cpdsl.constraints.sums import Sum
 
 
 class Joint(Rule):
-    """Rules, and perhaps bounds, that have one exact prox. Made by `combine`."""
+    """Rules, and perhaps bounds, that have one exact prox. Made by `combine`.
+
+    With a set among them it is `hard`, and may still have a cost: see `has_cost`.
+    """
 
     def __init__(self, members: list[Rule], box: Box) -> None:
         prox = joint_prox(members, box)

@@ -13,7 +13,7 @@ from cpdsl.constraints.rule import Rule
 from cpdsl.constraints.shapes import Monotone, Shape, Unimodal
 from cpdsl.constraints.sparsity import Sparse, gains
 from cpdsl.constraints.sums import Sum
-from cpdsl.kernels.isotonic import fit_unimodal
+from cpdsl.kernels.isotonic import fit_unimodal, fit_unimodal_simplex
 from cpdsl.kernels.shrinkage import Bound, largest, phases, project_bounded_sum, ratio, squares
 
 Prox = Callable[[np.ndarray, Bound], np.ndarray]
@@ -52,6 +52,9 @@ def _paired(first: Rule, second: Rule, box: Box) -> Prox | None:
             return partial(_in_turn, first.prox, partial(second.prox_within, box))
         case Unimodal(), Sum(along="column") if box.is_open:
             return partial(_in_turn, first.prox, second.prox)
+        case Unimodal(), Sum(along="column") | L1Norm(along="column") if is_from_zero:
+            if second.low == second.high <= box.upper:
+                return partial(_in_turn, partial(_peaked_simplex, second.high), box.prox)
         case L1Penalty(), Sparse() if box.is_cone:
             return partial(_in_turn, first.prox, partial(second.prox_within, box))
         case Sparse(), L1Norm() if first.along == second.along and box.is_open:
@@ -75,6 +78,10 @@ def _radial(rules: list[Rule], box: Box) -> Prox | None:
     group = group if norm.along == "column" else None
     others = [rule for rule in rules if rule is not norm and rule is not group]
     cone = box.beyond(norm.high)
+    if norm.along == "column" and not cone.is_cone:  # wholly fixed columns are put back afterwards
+        is_whole = np.atleast_2d(cone.is_fixed).all(-1, keepdims=True)
+        lower, upper = np.where(is_whole, 0.0, cone.lower), np.where(is_whole, np.inf, cone.upper)
+        cone = Box(lower, upper, np.where(is_whole, 0.0, cone.imaginary))
     fits = all(norm.along == "matrix" or rule.splits_by in ("entry", norm.along) for rule in others)
     if not (fits and cone.is_cone and all(rule.is_cone or rule.degree == 1 for rule in others)):
         return None
@@ -103,7 +110,8 @@ def _resized(inner: Prox, cone: Box, norm: Norm, group: float, values: np.ndarra
     sizes = lengths(nearest, norm.along)
     wanted = np.minimum(np.maximum(sizes - step * (group / 2) if group else sizes, norm.low), norm.high)
     if norm.low > 0 and not sizes.all():
-        # The values point away from the cone, whose nearest edge is then the one through a single entry.
+        # The values point away from the cone. Its nearest edge is through the best single entry, except
+        # for rules that tie entries together, where that edge is merely a good one.
         signs = phases(values)
         signs = np.where(cone.prox(signs) == 0, -signs, signs)
         scores = np.where(cone.is_fixed, -np.inf, (values * signs.conj()).real)
@@ -114,6 +122,10 @@ def _resized(inner: Prox, cone: Box, norm: Norm, group: float, values: np.ndarra
             if sizes.all():
                 break
     return nearest * ratio(wanted, sizes)
+
+
+def _peaked_simplex(total: float, values: np.ndarray, _: Bound) -> np.ndarray:
+    return fit_unimodal_simplex(values, total)
 
 
 def _sparse_simplex(

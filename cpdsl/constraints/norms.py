@@ -7,7 +7,7 @@ import numpy as np
 from cpdsl.constraints.box import Box
 from cpdsl.constraints.measure import AXES, Measure, checked_limits, from_pieces, to_pieces
 from cpdsl.constraints.rule import Declaration, Part, Request, Rule, Site
-from cpdsl.kernels.shrinkage import Bound, phases, project_bounded_sum, ratio, squares
+from cpdsl.kernels.shrinkage import Bound, phases, project_bounded_ball, project_bounded_sum, ratio, squares
 
 
 def lengths(values: np.ndarray, along: Part = "column") -> np.ndarray:
@@ -42,6 +42,19 @@ class Norm(Size):
             values = np.where(sizes > 0, values, even * (self.low / self.of(even)))
             sizes = self.of(values)
         return values * ratio(np.minimum(np.maximum(sizes, self.low), self.high), sizes)
+
+    def takes(self, box: Box) -> bool:
+        return self.convex and not box.is_cone  # a cone has a quicker join
+
+    def prox_within(self, box: Box, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        if values.dtype.kind == "c":
+            held = box.prox(np.zeros_like(values))
+            free = np.where(box.is_fixed, 0.0, values)
+            room = np.sqrt(np.maximum(self.high**2 - self.of(held) ** 2, 0.0))
+            return box.prox(free * np.minimum(ratio(room, self.of(free)), 1.0))
+        lower, upper = (to_pieces(bound, self.along, values.shape) for bound in (box.lower, box.upper))
+        nearest = project_bounded_ball(to_pieces(values, self.along), lower, upper, self.high)
+        return from_pieces(nearest, self.along, values.shape)
 
 
 class L1Norm(Size):

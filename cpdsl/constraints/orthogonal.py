@@ -10,7 +10,8 @@ from cpdsl.constraints.rule import Declaration, Request, Rule, Site
 from cpdsl.errors import mistake
 from cpdsl.kernels.shrinkage import ratio
 
-MOST_ROUNDS = 300
+MOST_ROUNDS = 100
+MOST_TRADES = 8
 
 
 class Orthogonal(Rule):
@@ -67,29 +68,34 @@ class Orthogonal(Rule):
         return np.where(sizes > 0, kept * ratio(self._allowed(sizes), sizes), spikes)
 
     def _trade_rows(self, energy: np.ndarray, is_allowed: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """Moves one row at a time to the column where it helps most. Columns without a row come first."""
-
-        def worth(total: np.ndarray) -> np.ndarray:
-            size = np.sqrt(np.maximum(total, 0.0))
-            return self._allowed(size) * (2 * size - self._allowed(size))
-
+        """Moves every row that would help more elsewhere, or only the best one where together they harm."""
         count, length = energy.shape[-2:]
-        for _ in range(count + MOST_ROUNDS):
+        scale = energy.sum((-2, -1), keepdims=True) + count * self.norm.low**2
+        urgency = 8 * scale * (self.norm.low > 0)  # a column without a row cannot reach its length
+
+        def worth(total: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            size = np.sqrt(np.maximum(total, 0.0))
+            allowed = self._allowed(size)
+            return allowed * (2 * size - allowed) - urgency * (rows == 0)
+
+        def shares(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             is_owned = (owners == np.arange(count)[:, None]) & is_allowed
-            totals, rows = (energy * is_owned).sum(-1, keepdims=True), is_owned.sum(-1, keepdims=True)
-            now = worth(totals)
-            scale = (totals + np.abs(now)).sum(-2, keepdims=True)
-            urgency = 8 * scale * (self.norm.low > 0)
-            loss = np.take_along_axis(now - worth(totals - energy) + urgency * (rows == 1), owners, -2)
-            gain = (
-                worth(totals + energy) - now + urgency * (rows == 0) - loss * is_owned.any(-2, keepdims=True)
-            )
-            gain = np.where(is_allowed & ~is_owned, gain, 0.0).reshape(*energy.shape[:-2], 1, -1)
-            helps = gain.max(-1, keepdims=True) > 1e-12 * scale
+            return is_owned, np.vecdot(energy, is_owned)[..., None], is_owned.sum(-1, keepdims=True)
+
+        for _ in range(count + MOST_TRADES):
+            is_owned, totals, rows = shares(owners)
+            now = worth(totals, rows)
+            loss = now - worth(totals - (energy * is_owned).sum(-2, keepdims=True), rows - 1)
+            gains = worth(totals + energy, rows + 1) - now - np.take_along_axis(loss, owners, -2)
+            gains = np.where(is_allowed & ~is_owned, gains, 0.0)
+            gain, wishes = gains.max(-2, keepdims=True), gains.argmax(-2, keepdims=True)
+            helps = gain > 1e-12 * scale
             if not helps.any():
                 break
-            column, row = np.divmod(gain.argmax(-1, keepdims=True), length)
-            owners = np.where(helps & (row == np.arange(length)), column, owners)
+            together = np.where(helps, wishes, owners)
+            joint_gain = (worth(*shares(together)[1:]) - now).sum(-2, keepdims=True)
+            is_best = gain.argmax(-1, keepdims=True) == np.arange(length)
+            owners = np.where(is_best | (joint_gain >= gain.max(-1, keepdims=True)), together, owners)
         return owners
 
     def violation(self, values: np.ndarray) -> float:

@@ -66,7 +66,7 @@ class Smooth(Penalty):
         return solveh_banded(system, flat.ravel(), lower=True, check_finite=False).reshape(values.shape)
 
     def choose_strength(self, noisy: np.ndarray, weights: np.ndarray) -> float:
-        """The strength at which `prox(noisy, 1 / weights)` has the best generalised cross-validation score."""
+        """The strength for `prox(noisy, 1 / weights)` that generalised cross-validation prefers."""
         weights = np.ravel(weights)
         noisy, weights = noisy[weights > 0], weights[weights > 0, None]
         if not len(weights):

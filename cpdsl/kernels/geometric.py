@@ -15,35 +15,41 @@ def fit_geometric(values: np.ndarray) -> np.ndarray:
     flat = values.reshape(-1, length)
     size = np.abs(flat).max(-1, keepdims=True)
     flat = ratio(flat, size)
-    both = np.concatenate([flat, flat[:, ::-1]])
-    fits = _refine(both, _start(both))
-    forward, backward = np.split(squares(fits - both).sum(-1, keepdims=True), 2)
-    best = np.where(forward <= backward, fits[: len(flat)], fits[len(flat) :, ::-1])
-    return (best * size).reshape(values.shape)
+    both = np.stack([flat, flat[:, ::-1]])
+    energy = squares(flat).sum(-1)
+    generators = ratio(np.vecdot(both[..., :-1], both[..., 1:]), squares(both[..., :-1]).sum(-1))
+    generators /= np.maximum(np.abs(generators), 1.0)
+    explained = squares(_along(both, _powers(generators, length))).sum(-1)
+    if (is_unclear := explained.max(0) < 0.95 * energy).any():
+        found, scores = _search_grid(both[:, is_unclear])
+        generators[:, is_unclear] = np.where(
+            scores > explained[:, is_unclear], found, generators[:, is_unclear]
+        )
+        explained[:, is_unclear] = np.maximum(scores, explained[:, is_unclear])
+    is_hopeful = explained >= 0.9 * explained.max(0)
+    fits = np.zeros_like(both)
+    fits[is_hopeful] = _refine(both[is_hopeful], generators[is_hopeful])
+    forward, backward = squares(fits - both).sum(-1, keepdims=True)
+    return (np.where(forward <= backward, fits[0], fits[1, :, ::-1]) * size).reshape(values.shape)
 
 
 def _powers(generators: np.ndarray, length: int) -> np.ndarray:
-    powers = generators[:, None].repeat(length, 1)
-    powers[:, 0] = 1.0
+    powers = generators[..., None].repeat(length, -1)
+    powers[..., 0] = 1.0
     return powers.cumprod(-1)
 
 
 def _along(values: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    return directions * (np.vecdot(directions, values) / np.vecdot(directions, directions))[:, None]
+    return directions * (np.vecdot(directions, values) / np.vecdot(directions, directions))[..., None]
 
 
-def _start(values: np.ndarray) -> np.ndarray:
-    """The best generator of a grid on the unit disc, or the mean ratio of neighbours if that is better."""
+def _search_grid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best generator of a grid on the unit disc, and the sum of squares that it explains."""
     length = values.shape[-1]
-    shift = ratio(np.vecdot(values[:, :-1], values[:, 1:]), squares(values[:, :-1]).sum(-1))
-    shift = shift / np.maximum(np.abs(shift), 1.0)
-    explained = squares(_along(values, _powers(shift, length))).sum(-1)
-    if (2 * explained >= 1.9 * squares(values).sum(-1)).all():
-        return shift
     radii = np.append(1.0, 1.0 - np.geomspace(0.25 / length, 0.9, 2 * length.bit_length() + 4))
     decays = _powers(radii, length)
     decays /= np.linalg.norm(decays, axis=-1, keepdims=True)
-    best = shift
+    best, explained = np.zeros_like(values[..., 0]), squares(values[..., 0])
     for radius, decay in zip(radii, decays, strict=True):
         if values.dtype.kind == "c":
             scores = squares(np.fft.fft(values * decay, 4 * length))
@@ -53,7 +59,7 @@ def _start(values: np.ndarray) -> np.ndarray:
             turns = 1.0 - 2.0 * scores.argmax(-1)
         score = scores.max(-1)
         best, explained = np.where(score > explained, radius * turns, best), np.maximum(score, explained)
-    return best
+    return best, explained
 
 
 def _refine(values: np.ndarray, generators: np.ndarray) -> np.ndarray:
@@ -73,7 +79,7 @@ def _refine(values: np.ndarray, generators: np.ndarray) -> np.ndarray:
         curvature = squares(slope).sum(-1)
         moved = generators[active] + damping[active] * ratio(np.vecdot(slope, target - fit), curvature)
         moved /= np.maximum(np.abs(moved) / reach, 1.0)
-        is_moving = squares(moved - generators[active]) * curvature > 1e-16 * errors[active] + 1e-28
+        is_moving = squares(moved - generators[active]) * curvature > 1e-15 * errors[active] + 1e-28
         trial_powers = _powers(moved, length)
         trial = _along(target, trial_powers)
         trial_errors = squares(target - trial).sum(-1)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cpdsl.kernels.shrinkage import Bound
+from cpdsl.kernels.shrinkage import Bound, project_simplex
 
 # Beyond this many possible peaks for each vector, scoring every split is cheaper than fitting each peak.
 MOST_PEAKS_FITTED = 12
+MOST_ENTRIES_AT_ONCE = 1_000_000
 
 
 def fit_increasing(values: np.ndarray) -> np.ndarray:
@@ -31,6 +32,30 @@ def fit_unimodal(values: np.ndarray, lower: Bound = -np.inf, upper: Bound = np.i
     if len(todo):
         fit[todo] = _fit_best_peak(flat[todo], floor[todo], ceiling[todo])
     return fit.reshape(values.shape)
+
+
+def fit_unimodal_simplex(values: np.ndarray, total: float) -> np.ndarray:
+    """The nearest non-negative vectors with one peak and this sum."""
+    flat = values.reshape(-1, values.shape[-1])
+    flat = flat - flat.max(-1, keepdims=True)
+    best = project_simplex(flat, total)
+    todo = np.flatnonzero(~is_unimodal(best))
+    if len(todo):
+        targets = flat[todo]
+        owners, peaks = _possible_peaks(targets, np.full((len(todo), 1), -np.inf))
+        # A peak below the highest value by more than the total is farther off than a spike on that value.
+        kept = targets[owners, peaks] >= -total
+        owners, peaks = owners[kept], peaks[kept]
+        errors = np.full(len(todo), np.inf)
+        batch = max(len(todo), MOST_ENTRIES_AT_ONCE // flat.shape[1])
+        for first in range(0, len(owners), batch):
+            some = owners[first : first + batch]
+            fits = project_simplex(_rise_and_fall(targets[some], peaks[first : first + batch, None]), total)
+            misfit = np.vecdot(fits, fits - 2 * targets[some])
+            np.minimum.at(errors, some, misfit)
+            wins = misfit == errors[some]
+            best[todo[some[wins]]] = fits[wins]
+    return best.reshape(values.shape)
 
 
 def _fit_best_peak(values: np.ndarray, floor: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
@@ -87,7 +112,7 @@ def _running_sums(values: np.ndarray) -> np.ndarray:
 
 
 def _prefix_gains(values: np.ndarray, floor: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
-    """How much of the sum of squares the bounded increasing fit explains, for each prefix from the empty one."""
+    """The sum of squares that the bounded increasing fit explains of each prefix, from the empty one."""
     count, width = len(values), values.shape[1] + 1
     sums = _running_sums(values).ravel()
     ends = np.arange(count * width)
