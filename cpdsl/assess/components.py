@@ -32,7 +32,7 @@ def conditioning(grams: Sequence[np.ndarray], modes: Sequence[str]) -> dict[str,
 
 
 def degeneracy(term: ir.Term, grams: Sequence[np.ndarray]) -> Iterator[Diagnostic]:
-    if not any(image.unknowns for image in term.factors[1:]):
+    if sum(bool(image.unknowns) for image in term.factors) < 2:  # plain least squares cannot diverge
         return
     products = np.prod(grams, axis=0)
     opposed = np.argwhere(np.triu(column_cosines(products).real < _OPPOSED, 1))
@@ -64,9 +64,8 @@ def needless(
                 f"{counted(max(enough, 1), 'component')} would fit {term.name} as well as these {term.rank}."
             )
     parallel = np.sum([np.abs(column_cosines(gram)) > _PARALLEL for gram in grams], axis=0)
-    if all(len(image.parts) == 1 for image in term.factors) or term.varying is None:
-        for first, second in np.argwhere(np.triu(parallel >= len(grams) - 1, 1)) + 1:
-            return f"Components {first} and {second} of {term.name} are one component split in two."
+    for first, second in np.argwhere(np.triu(parallel >= len(grams) - 1, 1)) + 1:
+        return f"Components {first} and {second} of {term.name} are one component split in two."
     faint = np.flatnonzero(sizes < _noise_size(term, sse))
     if 0 < len(faint) < term.rank:
         return f"Noise alone could give {naming(faint)} of {term.name}."

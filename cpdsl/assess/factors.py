@@ -22,7 +22,7 @@ class Geometry:
 
 def slice_sizes(term: ir.Term) -> list[int]:
     assert term.varying
-    if term.data.slice_axes:
+    if term.data.ragged_mode == term.varying.mode:
         return [axis.size for axis in term.data.slice_axes]
     return [term.data.shape[term.varying.mode]] * term.data.shape[term.varying.across]
 

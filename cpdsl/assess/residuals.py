@@ -43,6 +43,7 @@ def sum_residuals(job: Job, tasks: Tasks) -> Sums:
 
 def _slab_sums(job: Job, rows: slice) -> Sums:
     slab = read_slab(job.values, rows)
+    inverse_grams = [each @ each.conj().mT for each in job.inverses or ()]
     pieces = []
     for part in slab_ranges(slab, _BLOCK_BYTES):
         within = slice(rows.start + part.start, rows.start + part.stop)
@@ -52,7 +53,7 @@ def _slab_sums(job: Job, rows: slice) -> Sums:
         if job.varying:
             pieces.append(_of_slices(block, factors, inverses, job.varying))
         else:
-            short = _from_contractions(block, factors, inverses) if job.is_complete else None
+            short = _from_contractions(block, factors, inverses, inverse_grams) if job.is_complete else None
             pieces.append(short or _from_residuals(block, factors, inverses))
     return _join(pieces, job.varying)
 
@@ -111,7 +112,10 @@ def _row_and_column_squares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def _from_contractions(
-    block: np.ndarray, factors: list[np.ndarray], inverses: Sequence[np.ndarray] | None
+    block: np.ndarray,
+    factors: list[np.ndarray],
+    inverses: Sequence[np.ndarray] | None,
+    inverse_grams: Sequence[np.ndarray],
 ) -> Sums | None:
     """Without forming the model: |x|² − 2 Re x·m + |m|². None where that cancels."""
     split, matrix, left, right = _fold(block, factors)
@@ -119,15 +123,32 @@ def _from_contractions(
     by_row, by_column = _row_and_column_squares(matrix)
     components = (left_gram * right_gram).diagonal().real
     involved = by_row.sum() + components.sum()
-    by_row += (left.conj() * (right_gram @ left - 2 * (right.conj() @ matrix.T))).real.sum(axis=0)
+    with_right = right.conj() @ matrix.T
+    by_row += _added_squares(left, right_gram, with_right)
     if by_row.sum() <= _CANCELLATION * involved:
         return None
-    by_column += (right.conj() * (left_gram @ right - 2 * (left.conj() @ matrix))).real.sum(axis=0)
+    with_left = left.conj() @ matrix
+    by_column += _added_squares(right, left_gram, with_left)
     error: np.ndarray | float = 0.0
     if inverses:
         ideal = [inverse.T @ factor for inverse, factor in zip(inverses, factors, strict=True)]
-        error = _core(block, inverses) - multiply_out(ideal)
+        # A contraction with a single mode is also the core's first and largest product.
+        if split == 1:
+            core = _core(with_left.reshape(-1, *block.shape[1:]), [inverse_grams[0].T, *inverses[1:]])
+        elif split == block.ndim - 1:
+            core = _core(with_right.reshape(-1, *block.shape[:-1]), [inverse_grams[-1].T, *inverses[:-1]])
+            core = np.moveaxis(core, 0, -1)
+        else:
+            core = _core(block, inverses)
+        error = core - multiply_out(ideal)
     return Sums(_margins(by_row.clip(0), by_column.clip(0), block.shape, split), components, error)
+
+
+def _added_squares(side: np.ndarray, other_gram: np.ndarray, contraction: np.ndarray) -> np.ndarray:
+    """|m|² − 2 Re x·m for each row of one side of the folded matrix."""
+    change = other_gram @ side - contraction
+    change -= contraction
+    return np.einsum("ri,ri->i", side.conj(), change).real
 
 
 def _from_residuals(

@@ -66,7 +66,7 @@ def worst_samples(
     count = min(_WORST, np.count_nonzero(tensor.observed[sample]))
     rows = np.argsort(-tensor.residual[sample], kind="stable")[:count]  # NaN sorts last
     view = partial(_view, values, tensor, factors)
-    slice_axes = term.data.slice_axes if tensor.varying else ()
+    slice_axes = term.data.slice_axes if tensor.varying == (term.data.ragged_mode, 0) else ()
     jobs = [
         (int(row), name, slice_axes[row] if slice_axes else None)
         for row, name in zip(rows, _names(tensor, rows), strict=True)

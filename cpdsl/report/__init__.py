@@ -1,12 +1,14 @@
 """The report: one page that needs no network and runs no script."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from cpdsl.report import svg, words
 from cpdsl.report.figures import figures
-from cpdsl.result import Result, printable
+from cpdsl.result import Result, Table, printable
 
 __all__ = ["render"]
 
@@ -36,14 +38,34 @@ def _template() -> Any:
     environment = Environment(
         autoescape=True, finalize=shown, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"draw": lambda panel: Markup(svg.draw(panel)), "cell": _cell}
+    environment.filters |= {"draw": lambda panel: Markup(svg.draw(panel)), "texts": _texts}
     return environment.from_string((Path(__file__).parent / "page.html").read_text(encoding="utf-8"))
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        digits = f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.{6 if 99.9 < value < 100 else 4}g}"
-        return digits.replace("-", "−")
-    return "" if value is None else str(value)
+def _texts(table: Table) -> list[tuple[str, Sequence[str]]]:
+    """The first rows as text. The numbers of a column share their decimals, so that they line up."""
+    lines = list(table.lines(_MOST_ROWS))
+    columns = [_column(cells) for cells in zip(*(cells for _, cells in lines), strict=True)]
+    return [(label, [column[row] for column in columns]) for row, (label, _) in enumerate(lines)]
+
+
+def _column(cells: Sequence[Any]) -> list[str]:
+    numbers = [cell for cell in cells if isinstance(cell, float)]
+    largest = max(map(abs, numbers), default=0.0)
+    if not 1e-3 <= largest < 1e9:
+        form = ".3g"
+    else:
+        decimals = max(0, (5 if 99.9 < largest < 100 else 3) - math.floor(math.log10(largest)))
+        while decimals and all(round(number, decimals - 1) == number for number in numbers):
+            decimals -= 1
+        form = f"z{',' * (largest >= 1e4)}.{decimals}f"
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
+        if isinstance(cell, float):
+            # A value far below the column's largest is still not shown as zero.
+            return format(cell, ".2g" if 0 < abs(cell) < 1e-3 * largest < 100 else form).replace("-", "−")
+        return "" if cell is None else str(cell)
+
+    return [text(cell) for cell in cells]

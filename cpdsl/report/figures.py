@@ -35,7 +35,7 @@ from cpdsl.report.loadings import (
 from cpdsl.result import FittedTensor, Result, SampleView
 
 _MOST_POINTS = 5000
-_MOST_NAMED = 6
+_MOST_NAMED = 7
 
 
 def figures(result: Result) -> list[Figure]:
@@ -56,28 +56,23 @@ def _influence(result: Result, tensor: FittedTensor) -> Figure:
     def marks(rows: np.ndarray, colour: str) -> Series:
         return Series("points", leverage[rows], residual[rows], colour, [names[row] for row in rows])
 
-    series = [marks(distinct_points(leverage, residual, _MOST_POINTS), PALETTE[0])]
-    if outlying:
-        rows = np.array([row_of[name] for name in outlying[:500]])
-        named = marks(rows[:_MOST_NAMED], ALERT)
-        series += [
-            marks(rows, ALERT),
-            replace(named, style="names", names=[shortened(n, 18) for n in named.names]),
-        ]
+    shown = distinct_points(leverage, residual, _MOST_POINTS)
+    red = np.array([row_of[name] for name in outlying[:500]], dtype=int)
+    named = marks(shown if len(shown) <= _MOST_NAMED else red[:_MOST_NAMED], INK)
+    labels = replace(named, style="names", names=[shortened(name, 18) for name in named.names])
+    series = [marks(shown, PALETTE[0]), marks(red, ALERT), labels]
     x = linear("leverage", [0.0, leverage])
     panels = [panel(f"By {tensor.modes[sample]}", x, "sum of squared residuals", series)]
     for mode, (name, axis) in enumerate(zip(tensor.modes, tensor.axes, strict=True)):
         if mode != sample:
             rms = np.sqrt(tensor.residual[mode] / tensor.observed[mode].clip(1))
             is_curve = is_continuous(axis, False) or axis.size > 40
-            bars = (
-                [Series("bars", np.arange(1.0, axis.size + 1), rms, GREY, axis.names())]
-                if not is_curve
-                else []
-            )
-            shown = bars or curve(places(axis), rms, INK)
+            if is_curve:
+                series = curve(places(axis), rms, INK)
+            else:
+                series = [Series("bars", np.arange(1.0, axis.size + 1), rms, GREY, axis.names())]
             panels.append(
-                panel(f"By {name}", along(name, axis, is_curve), "root mean square residual", shown)
+                panel(f"By {name}", along(name, axis, is_curve), "root mean square residual", series)
             )
     caption = (
         "A sample far to the right shapes the model more than the others do; one far up is poorly fitted."
@@ -91,18 +86,22 @@ def _influence(result: Result, tensor: FittedTensor) -> Figure:
 def _worst(tensor: FittedTensor) -> Iterator[Figure]:
     if not tensor.worst:
         return
-    first = tensor.worst[0]
+    first, views = tensor.worst[0], tensor.worst
+    if tensor.axes[tensor.roles.sample].labels is None:
+        views = tuple(
+            replace(view, sample=f"{tensor.modes[tensor.roles.sample]} {view.sample}") for view in views
+        )
     caption = f"The data as fitted{f', {first.note}' if first.note else ''}."
     caption += " Complex values are drawn as moduli." * np.iscomplexobj(first.data)
     if first.data.ndim == 1:
-        panels = [_curves(view) for view in tensor.worst]
+        panels = [_curves(view) for view in views]
         legend = [("data", GREY), ("model", PALETTE[0]), ("residual", ALERT)]
     else:
         roles = tensor.roles
         is_turned = roles.emission is not None and roles.emission > (roles.excitation or 0)
-        panels, legend = [each for view in tensor.worst for each in _landscapes(view, is_turned)], []
+        panels, legend = [each for view in views for each in _landscapes(view, is_turned)], []
         caption += " The residual has its own colour scale."
-        caption += " Grey cells are missing." * any(np.isnan(view.data).any() for view in tensor.worst)
+        caption += " Grey cells are missing." * any(np.isnan(view.data).any() for view in views)
     yield Figure(
         f"worst-{tensor.name}",
         "residuals",

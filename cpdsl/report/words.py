@@ -33,7 +33,7 @@ def fit_table(result: Result) -> Table:
         for name, fit in tensors.items()
         if "downweighted" in fit
     ]
-    return Table(header + ("weight",) * (len(tensors) > 1), tuple(tensors), cells, "Fit", " ".join(notes))
+    return Table(header + ("weight",) * (len(tensors) > 1), tuple(tensors), cells, "Tensors", " ".join(notes))
 
 
 def _missing(fit: Mapping[str, Any]) -> float:
@@ -156,7 +156,7 @@ def methods(result: Result) -> str:
     for name, fit in summary["tensors"].items():
         if fit["explained_variance"] is not None:
             core = fit["core_consistency"]
-            ending = "" if core is None else f", with a core consistency of {core:.0f}%"
+            ending = "" if core is None else f", with a core consistency of {core:.1f}%"
             explained = percent(fit["explained_variance"])
             sentences.append(f"The model explained {explained} of the sum of squares of {name}{ending}.")
     if split_half := summary["analyses"].get("split_half"):

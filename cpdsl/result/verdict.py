@@ -78,7 +78,7 @@ def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
             explains = f"{counted(tensor['rank'], 'component')} explain{'s' * (tensor['rank'] == 1)}"
             fit = f"{name}: {explains} {percent(tensor['explained_variance'])} of the data"
             core_words = (
-                "" if core is None else f"; core consistency {'below 0' if core < 0 else f'{core:.0f}%'}"
+                "" if core is None else f"; core consistency {'below 0' if core < 0 else f'{core:.1f}%'}"
             )
             yield "note", f"{fit}{core_words}."
     for name, atoms in summary.get("atoms", {}).items():
@@ -102,5 +102,10 @@ def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
             yield "note", f"Look next at the outlying samples of {name}: {names}."
     if not split_half and not summary.get("prediction"):
         first = next(iter(summary["tensors"].values()))
-        if first["shape"][first["modes"].index(first["sample_mode"])] >= 4 * max(first["rank"], 2):
-            yield "note", f"Not validated yet: add split_half({first['sample_mode']}) to the model."
+        samples = first["shape"][first["modes"].index(first["sample_mode"])]
+        advised = f"add split_half({first['sample_mode']}) to the model"
+        is_enough = samples >= 4 * max(first["rank"], 2)
+        yield (
+            "note",
+            f"Not validated: {advised if is_enough else 'there are too few samples for split halves'}.",
+        )

@@ -26,6 +26,10 @@ def current(folder: Path, name: str) -> Path:
     return aside if aside.is_file() else folder / name
 
 
+def is_unfinished(folder: Path) -> bool:
+    return (folder / _ASIDE).is_dir()
+
+
 def is_inside(folder: Path, name: str) -> bool:
     """Whether a name from a file leads to a place in the folder, links to other folders considered."""
     if not isinstance(name, str) or "\0" in name or ".." in Path(name).parts or Path(name).anchor:
@@ -100,7 +104,7 @@ def _recover(folder: Path) -> None:
         if not (process.isdecimal() and psutil.pid_exists(int(process))):
             shutil.rmtree(left, ignore_errors=True)
     deadline = time.monotonic() + _PATIENCE
-    while (folder / _ASIDE).exists() and any(folder.glob(f"{_STAGING}*")) and time.monotonic() < deadline:
+    while is_unfinished(folder) and any(folder.glob(f"{_STAGING}*")) and time.monotonic() < deadline:
         time.sleep(0.02)
     if (folder / _ASIDE).is_symlink():
         (folder / _ASIDE).unlink()

@@ -16,7 +16,7 @@ from cpdsl.result import FORMAT, Result, plain, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.store.codec import encode, write_arrays
 from cpdsl.store.reading import ARRAYS, CONTENTS, DETAILS, SUMMARY, read_contents
-from cpdsl.store.swap import HIDDEN, current, is_inside, staging, swap
+from cpdsl.store.swap import HIDDEN, current, is_inside, is_unfinished, staging, swap
 from cpdsl.store.tables import write_table
 
 REPORT = "report.html"
@@ -31,7 +31,7 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
         if not nearest.is_dir():
             raise mistake("bad-destination", f"{nearest} is a file, not a folder.", _ELSEWHERE)
-        if nearest is folder and read_contents(folder) is None and not _was_killed_writing(folder):
+        if nearest is folder and read_contents(folder) is None and not is_unfinished(folder):
             names = sorted(path.name for path in folder.iterdir())
             others = [n for n in names if not n.startswith(HIDDEN) and n not in _LEFT_BY_FILE_MANAGERS]
             if others:
@@ -42,10 +42,6 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
         os.rmdir(tempfile.mkdtemp(prefix=HIDDEN, dir=nearest))
     except OSError as error:
         raise _cannot_write(folder, error) from None
-
-
-def _was_killed_writing(folder: Path) -> bool:
-    return (folder / f"{HIDDEN}earlier").is_dir()
 
 
 def _cannot_write(folder: Path, error: OSError) -> CpdslError:
