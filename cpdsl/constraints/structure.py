@@ -17,6 +17,7 @@ class EqualEntries(Rule):
 
     def __init__(self, labels: np.ndarray, label: str = "with equal entries") -> None:
         self.label = label
+        self._spread_boxes: dict[Box, Box] = {}
         _, groups, self._sizes = np.unique(labels, return_inverse=True, return_counts=True)
         self.labels = groups.reshape(labels.shape)
         self._order = self.labels.argsort(None, kind="stable")
@@ -55,17 +56,16 @@ class EqualEntries(Rule):
     def takes(self, box: Box) -> bool:
         return True
 
-    def spread(self, box: Box) -> Box:
+    def _spread(self, box: Box) -> Box:
         """Each entry's bounds, tightened by those of the entries that it equals."""
         imaginary = ratio(self.reduce(np.add, box.imaginary), self.reduce(np.add, box.is_fixed * 1.0))
         bounds = self.reduce(np.maximum, box.lower), self.reduce(np.minimum, box.upper), imaginary
         return Box(*(bound[..., self.labels] for bound in bounds))
 
     def prox_within(self, box: Box, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
-        if not box.is_uniform and getattr(self, "_spread", (None,))[0] is not box:
-            self._spread = box, self.spread(box)
-        means = self.prox(values)
-        return box.prox(means if box.is_uniform else self._spread[1].prox(means))
+        if box not in self._spread_boxes:
+            self._spread_boxes[box] = self._spread(box)
+        return box.prox(self._spread_boxes[box].prox(self.prox(values)))
 
 
 class Vandermonde(Rule):
@@ -101,10 +101,10 @@ DECLARATIONS = (
         "property",
         _build_toeplitz,
         "toeplitz(C)",
-        "Each column is the last one moved down a row.",
+        "Each column is the one before, moved down a row.",
     ),
     Declaration(
-        "hankel", "property", _build_hankel, "hankel(C)", "Each column is the last one moved up a row."
+        "hankel", "property", _build_hankel, "hankel(C)", "Each column is the one before, moved up a row."
     ),
     Declaration(
         "vandermonde",
