@@ -36,7 +36,9 @@ _FIT = {
 def build_schema(load_options: Mapping[str, str], examples: Mapping[str, list[str]]) -> dict[str, Any]:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Document.model_json_schema()}
     sections, tensor = schema["properties"], schema["$defs"]["Tensor"]
-    options = {name: {"description": description} for name, description in load_options.items()}
+    options = {
+        name: {"description": text.replace(f"{name}=", f"{name}: ")} for name, text in load_options.items()
+    }
     tensor["properties"] = options | tensor["properties"]
     tensor["additionalProperties"] = not load_options
     sections["fit"]["anyOf"][0].update(properties=_FIT)

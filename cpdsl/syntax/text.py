@@ -59,10 +59,17 @@ def read_statements(
     statements = []
     for statement in scanner.statements([word for word in words if word.type != "COMMENT"]):
         try:
+            _refuse_bullet(statement[0])
             statements.append(_parse(statement, "statement"))
         except CpdslError as error:
             source.report(error, " ".join(word.text for word in statement if word.type != "TEXT"))
     return statements
+
+
+def _refuse_bullet(first: Word) -> None:
+    if first.text == "-" and first.span.source_line[first.span.column :].startswith(" "):
+        remedy = "Remove the dash. If it is a minus sign, remove the space after it."
+        raise mistake("ambiguous-dash", "This dash could be a bullet or a minus sign.", remedy, first.span)
 
 
 def read_value(text: str, locate: Locate) -> tree.Expression:

@@ -17,7 +17,9 @@ _FORMS = {
     "penalize": "penalize 0.1 * l1(C)",
 }
 _PATH_REMEDY = 'A file name goes in quotes: load("data/eems.csv")'
+FENCE_REMEDY = "Delete the ``` lines that were copied with the example."
 _SIGN_REMEDIES = {
+    "`": FENCE_REMEDY,
     ";": "Separate with commas, and write decimals with a point. A matrix is written [[1, 0], [0, 1]].",
     "%": "Write a share as a fraction, such as 0.05 for 5%. A comment starts with #.",
     "^": "There are no powers. Write a power of ten as 1e-6.",
@@ -104,7 +106,9 @@ def _unexpected(words: list[Word], index: int, accepted: Collection[str]) -> Cpd
     elif before and before.type == "NUMBER" and (word.type == "NAME" or word.text == "°"):
         code, message = "unit-after-number", f"{word.text[:40]} cannot follow a number."
         remedy = f"Leave units out: write {before.text} alone, in the units of the data."
-        if following in ("(", "[", "@") or (not opened and following in ("=", "<=", ">=", "~")):
+        if word.span.line > before.span.line or (opened and following == "="):
+            remedy = f"Put a comma before {word.text[:40]}."
+        elif following in ("(", "[", "@") or (not opened and following in ("=", "<=", ">=", "~")):
             remedy = f"Put * between them to multiply, or a comma to start a new statement at {word.text}."
         elif word.text in ("and", "to"):
             remedy = "Separate statements with a comma, and write a range as 300..580."

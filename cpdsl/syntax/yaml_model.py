@@ -50,9 +50,9 @@ def _load(table: Table, own_keys: Collection[str]) -> tree.Call | None:
 
 
 class _Statements:
-    def __init__(self, source: Source, root: Table, document: Document) -> None:
+    def __init__(self, source: Source, root: Any, document: Document) -> None:
         self._source, self._document = source, document
-        self._root: Any = root  # validated, so each part is of the kind that `document` says
+        self._root = root  # validated, so each part is of the kind that `document` says
         self._tensors = {
             id(self._root["tensors"][key]): entry for key, entry in (document.tensors or {}).items()
         }
@@ -94,7 +94,7 @@ class _Statements:
         ]
 
     def _param(self, name: tree.Name, value: Scalar) -> Iterator[tree.Statement]:
-        yield tree.ParamDeclaration(name, values.formula(value), span=name.span)
+        yield tree.ParamDeclaration(name, values.amount(value), span=name.span)
 
     def _known(self, name: tree.Name, value: Any) -> Iterator[tree.Statement]:
         source: tree.Expression | None
@@ -163,11 +163,11 @@ class _Statements:
                 for mode, scalar in value.key_scalars.items():
                     sides = (
                         _call(key, scalar.span, name, values.name(scalar)),
-                        values.formula(values.given(value, mode)),
+                        values.amount(values.given(value, mode)),
                     )
                     yield tree.Relation(sides, ("=",), span=scalar.span)
             else:
-                yield tree.Relation((_call(key, span, name), values.formula(value)), ("=",), span=span)
+                yield tree.Relation((_call(key, span, name), values.amount(value)), ("=",), span=span)
 
     def _fit(self) -> list[tree.Statement]:
         def setting(name: tree.Name, value: Any) -> Iterator[tuple[tree.Name, tree.Expression]]:

@@ -10,6 +10,7 @@ import yaml
 from cpdsl import tree
 from cpdsl.errors import CpdslError, Span, mistake
 from cpdsl.syntax.source import MAX_CHARACTERS, MAX_DEPTH, UNPRINTABLE, Source, too_deep
+from cpdsl.syntax.text_mistakes import FENCE_REMEDY
 from cpdsl.syntax.yaml_shelter import restore, shelter
 
 # What one visible character of a scalar looks like in the file. The group matches what gives only space.
@@ -129,7 +130,20 @@ class _Reader:
             message = "YAML reads a leading * as an alias, not as part of a file name."
             remedy = f'Put it in quotes: "{scalar.text}"'
             self._source.report(mistake("yaml-unquoted-pattern", message, remedy, scalar.span))
+        if not node.style:
+            self._refuse_stray_dash(scalar)
         return scalar
+
+    def _refuse_stray_dash(self, scalar: Scalar) -> None:
+        """YAML joins a badly placed list item to its neighbour, where the dash would become a minus sign."""
+        span = scalar.span
+        starts_line = scalar.written.startswith("-") and not span.source_line[: span.column - 1].strip()
+        dash = re.search(r"\n *-" + (r"|\A-(?![\d.eE+j-]*\Z)" if starts_line else ""), scalar.written)
+        if dash:
+            at = scalar.start + dash.end() - 1
+            remedy = "Indent all items of a list equally, and put a space after each dash."
+            message = "YAML does not read this dash as the start of a list item."
+            raise mistake("yaml-syntax", message, remedy, self._source.span(at, at))
 
     def _table(self, node: yaml.Node, depth: int) -> Table:
         table = Table()
@@ -197,7 +211,7 @@ def _explain(error: yaml.MarkedYAMLError, source: Source) -> CpdslError:
             "yaml-tab", "YAML cannot be indented with tabs.", "Use two spaces for each level.", span
         )
     if "quoted scalar" in context:
-        if "escape" in problem or "expected escape" in problem:
+        if "escape" in problem:
             return mistake("yaml-syntax", "A backslash is misread here.", "Use single quotes.", span)
         return mistake(
             "unclosed-quote", "This quote is never closed.", "Add the same quote after the text.", opening
@@ -228,7 +242,9 @@ def _explain(error: yaml.MarkedYAMLError, source: Source) -> CpdslError:
     if "simple key" in context:
         remedy = "Write key: value, or start a statement in a list with a dash and a space."
         return mistake("yaml-syntax", "This line is neither key: value nor a list item.", remedy, opening)
-    if "cannot start any token" in problem:
+    if span.source_line.startswith("```"):
+        return mistake("yaml-syntax", "This line is not part of the model.", FENCE_REMEDY, span)
+    if re.search("cannot start any token|node content|sequence entries", problem):
         message = f"In YAML a value cannot start with {source.text[at : at + 1]}"
         return mistake("yaml-syntax", message, "Put the value in quotes. A comment starts with #.", span)
     return mistake(

@@ -29,6 +29,8 @@ _PIECE = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+# Inside a statement's brackets, quotes are those of the text grammar: on one line, with no escapes.
+_PIECE_IN_BRACKETS = re.compile(rf"""(?P<text>"[^"\n]*") | {_PIECE.pattern}""", _PIECE.flags)
 
 
 def restore(text: str) -> str:
@@ -38,7 +40,8 @@ def restore(text: str) -> str:
 def shelter(text: str) -> str:
     characters = list(text)
     opened: list[int] = []
-    for piece in _PIECE.finditer(text):
+    end = 0
+    while piece := (_PIECE_IN_BRACKETS if opened else _PIECE).search(text, end):
         kind, (start, end) = piece.lastgroup, piece.span()
         if kind in ("windows_path", "curly") or (kind == "pattern" and not opened):
             characters[start:end] = piece[0].translate(_HIDE)

@@ -72,6 +72,14 @@ def formula(value: Value) -> tree.Expression:
     return _nested(value, _formula)
 
 
+def amount(value: Value) -> tree.Expression:
+    """A formula that stands after = in the text grammar, where a range cannot."""
+    found = formula(value)
+    if isinstance(found, tree.Interval | tree.Positions):
+        raise mistake("not-a-number", "A range cannot stand here.", "Write one value.", found.span)
+    return found
+
+
 def option(value: Value) -> tree.Expression:
     return _nested(value, _option)
 

@@ -17,7 +17,7 @@ from cpdsl.syntax.yaml_model import read_yaml
 from cpdsl.syntax.yaml_nodes import Table, Value, read_nodes
 
 _ANALYSES = ("split_half", "jackknife", "calibrate")
-_SAFE_WITHOUT_QUOTES = re.compile(r"(?!.*(?:: | #|[: ]$|\t))(?:[\w./(]|-[\w.])")
+_SAFE_WITHOUT_QUOTES = re.compile(r"""(?!.*(?:: | #|[: ]$|\t|\\"))(?:[\w./(]|-[\w.])""")
 
 Keys = tuple[str, ...]
 
@@ -170,6 +170,7 @@ def _key_lines(value: Value | None, parent: Keys = ()) -> Iterator[tuple[Keys, i
 
 def yaml_lines(file: tree.ModelFile) -> list[Line]:
     modelled = {str(s.subject) for s in file.statements if isinstance(s, tree.Distribution)}
+    fit_count = sum(isinstance(s, tree.Call) and s.function.name == "fit" for s in file.statements)
     fields: dict[Keys, _Field] = {}
     with_children: set[Keys] = set()
     placed: set[int] = set()
@@ -183,6 +184,8 @@ def yaml_lines(file: tree.ModelFile) -> list[Line]:
         if isinstance(statement, tree.TensorDeclaration):
             # Alone under `tensors`, it would gain a cp() that nobody wrote.
             has_place = keys[1] in modelled or ("tensors",) in with_children
+        elif keys[0] == "fit":
+            has_place = fit_count == 1
         else:
             has_place = keys[0] != "tensors" or (keys[:2] in fields and keys[:4] not in fields)
         if has_place and _reads_back(statement, own):

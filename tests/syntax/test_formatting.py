@@ -35,10 +35,11 @@ def called(*functions):
     return st.sampled_from(functions).map(tree.Name)
 
 
-def compound(inner):
+@st.composite
+def compound(draw, inner):
     ends = st.none() | inner
     values = inner | st.builds(tree.Positions, ends, ends) | st.builds(tree.Interval, ends, ends)
-    return st.one_of(
+    forms = st.one_of(
         st.builds(tree.Items, several(values)),
         st.builds(tree.Pairs, keyed(names | texts, values)),
         st.builds(tree.Selection, names, several(values, 1)),
@@ -46,9 +47,11 @@ def compound(inner):
         st.builds(tree.Operation, st.sampled_from("+-*/@"), names, inner),
         calls(values),
     )
+    return draw(forms)
 
 
-expressions = st.recursive(names | numbers | texts, compound, max_leaves=4)
+leaves = names | numbers | texts
+expressions = leaves | compound(leaves) | compound(leaves | compound(leaves))
 sources = (
     st.none()
     | expressions

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from cpdsl import tree
+from cpdsl.data.readers.context import LOAD_OPTIONS
 from cpdsl.syntax import parse_text, parse_yaml, read_model, schema
 
 TENSOR = "tensors:\n  X:\n    modes: [a, b]\n    rank: 2\n"
@@ -57,6 +58,8 @@ SAME_TENSOR = "tensor X(a, b), X ~ cp(a, b, rank=2), "
             'constraints: [C = D @ S, l0(S,col)=1, A[:, [1, 3]] = 0, "B >= 0", H = [[1, 0], [0, 1]]]',
             "C = D @ S, l0(S, col) = 1, A[:, [1, 3]] = 0, B >= 0, H = [[1, 0], [0, 1]]",
         ),
+        ("known:\n  k: [1,\n    -2e-3]", "known k = [1, -0.002]"),
+        ('constraints:\n- f("a\\")\n# note\n- g("b")', 'f("a\\"), g("b")'),
         ("constraints: [smooth(B,\n   0.5)]", "smooth(B, 0.5)"),
         ("constraints: |\n  A >= 0  # why\n  B[1: 3, 1] = 0\nanalyses:", "A >= 0, B[1:3, 1] = 0"),
         ("\ufeffconstraints:\t# all\r\n\xa0\xa0–\xa0A ≥ −1\t\r\n\t\r\n", "A >= -1"),
@@ -117,6 +120,10 @@ def test_positions_inside_a_scalar_are_those_of_the_file(item):
         (TENSOR + "    factors: [A, B\nfit: {}", "unclosed-bracket", "5:14", "[a, b]"),
         (TENSOR + "    factors: A, B", "yaml-layout", "5:5", "factors: [A, B, C]"),
         (TENSOR + "    factors: [A, 2B]", "not-a-name", "5:18", "letter"),
+        (TENSOR + "    decimal: ,", "yaml-syntax", "5:14", "quotes"),
+        ("constraints:\n  - A >= 0\n   - B >= 0", "yaml-syntax", "3:4", "equally"),
+        ("constraints:\n  -A >= 0", "yaml-syntax", "2:3", "space"),
+        ("```yaml\nfit: {}\n```", "yaml-syntax", "1:1", "Delete"),
         (TENSOR + "    sheet:", "missing-value", "5:5", "remove"),
         (TENSOR + "    noise: {robust: maybe}", "yaml-layout", "5:21", "robust: true"),
         (TENSOR + "    noise: {cov: S}", "yaml-layout", "5:13", "cov: {emission: Sigma}"),
@@ -134,6 +141,7 @@ def test_positions_inside_a_scalar_are_those_of_the_file(item):
             "[A",
         ),
         ("params:\n  lam: 0,5", "decimal-comma", "2:8", "point"),
+        ("params: {R: 2:8}", "not-a-number", "1:13", "one value"),
         ("params: {lam: 0,5}", "yaml-layout", "1:17", "point"),
         ("fit: {tolerance: 0,001}", "decimal-comma", "1:20", "point"),
         ("fit: {starts:10}", "not-a-name", "1:7", "space"),
@@ -150,6 +158,11 @@ def test_a_mistake_names_its_place_and_remedy(text, code, place, advice):
     assert (found.code, str(found.span)) == (code, f"m.yaml:{place}")
     assert advice in found.remedy
     assert all(other.code == "factors-needed" for other in others)
+
+
+def test_no_option_of_load_is_taken_for_a_misspelt_key():
+    file = parse_yaml(TENSOR + "".join(f"    {option}: 1\n" for option in LOAD_OPTIONS))
+    assert [key.name for key, _ in file.statements[0].source.options] == list(LOAD_OPTIONS)
 
 
 def test_aliases_cannot_multiply_a_model():
@@ -175,11 +188,11 @@ def test_the_file_name_chooses_the_syntax(tmp_path):
 
 
 def test_the_schema_describes_every_key():
-    found = json.loads(json.dumps(schema({"sheet": "Which sheet."}, {"prepare": ["normalize(sample)"]})))
+    found = json.loads(json.dumps(schema({"sheet": "As in sheet=2."}, {"prepare": ["normalize(sample)"]})))
     tensor = found["$defs"]["Tensor"]
     fit = found["properties"]["fit"]["anyOf"][0]
     for part in (found, tensor, found["$defs"]["Noise"], fit):
         assert all(key["description"] for key in part["properties"].values())
     assert tensor["required"] == ["modes"]
-    assert tensor["properties"]["sheet"] == {"description": "Which sheet."}
+    assert tensor["properties"]["sheet"] == {"description": "As in sheet: 2."}
     assert tensor["properties"]["prepare"]["items"]["examples"] == ["normalize(sample)"]
