@@ -42,6 +42,10 @@ class Patchwork(Rule):
             label=", ".join(dict.fromkeys(rule.label for rule in self._rules())),
         )
 
+    @property
+    def has_cost(self) -> bool:
+        return any(patch.rule.has_cost for patch in self.patches)
+
     def _rules(self) -> Iterator[Rule]:
         yield from (patch.rule for patch in self.patches)
         if self.ground:

@@ -1,0 +1,128 @@
+"""Runs a plan: all starts on stand-in data, then the best and its close rivals on the data itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpdsl.engine.assembly import problem_of, relaxed_problem_of
+from cpdsl.engine.exploration import Exploration
+from cpdsl.engine.loop import Starts, descend
+from cpdsl.engine.problem import Problem
+from cpdsl.engine.sources import Source
+from cpdsl.engine.stand_in import exact_source, stand_in
+from cpdsl.engine.terms import DataTerm, Pull
+from cpdsl.engine.unit_gradient import UnitGradient
+from cpdsl.engine.updates import update_for
+from cpdsl.engine.updates.base import Update
+from cpdsl.engine.views import State
+from cpdsl.engine.watch import Watch
+from cpdsl.kernels.linalg import unit_columns
+from cpdsl.plan import Plan, Tensor
+from cpdsl.runtime import Runtime
+
+BATCH = 16  # starts that share their matrix products
+SAME_COST = 1e-4
+RIVAL_COST = 5e-3  # compression can misrank starts by about this much
+MOST_RIVALS = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    variables: dict[str, np.ndarray]  # each as [row, column]
+    objective: float
+    converged: bool
+    history: np.ndarray
+    start_costs: np.ndarray
+    agreement: np.ndarray  # with the best start, of each start that reached its cost
+    interrupted: bool
+
+
+def run(plan: Plan, runtime: Runtime) -> Outcome:
+    search, watch = plan.search, Watch(runtime.progress, runtime.checkpoint)
+    sources = [exact_source(tensor, runtime.tasks) for tensor in plan.tensors]
+    watch.stage("compressing")
+    rng = np.random.default_rng([search.seed, 0])
+    stand_ins = [
+        stand_in(tensor, source, rng, watch) for tensor, source in zip(plan.tensors, sources, strict=True)
+    ]
+    exact, quick = problem_of(plan, sources), problem_of(plan, stand_ins)
+
+    watch.stage(f"running {search.starts} start{'s' * (search.starts > 1)}")
+    explored = _explore(plan, quick, stand_ins, runtime, watch)
+    rivals = descend(
+        quick, explored.take(_rivals(quick, explored)), search.tolerance, search.max_iterations, watch
+    )
+    if stand_ins != sources:
+        watch.stage("finishing on the full data")
+        rivals = _finish(exact, rivals, watch)
+    best = rivals.take([int(np.argmin(rivals.cost))])
+    state = best.state
+    if any(block.splits for block in plan.blocks):
+        state = exact.settle(state)
+        best = replace(best, cost=exact.fresh_cost(state))
+
+    at_best = explored.take(np.flatnonzero(_is_within(explored.cost, SAME_COST, quick)))
+    return Outcome(
+        {name: state[name][0].T for name in exact.variables},
+        max(float(best.cost[0]), 0.0),
+        bool(best.converged[0]),
+        best.histories[0],
+        explored.cost,
+        _agreement(quick, at_best.state, int(at_best.cost.argmin())),
+        watch.interrupted,
+    )
+
+
+def _explore(
+    plan: Plan, problem: Problem, sources: Sequence[Source], runtime: Runtime, watch: Watch
+) -> Starts:
+    explore, count = Exploration(plan, problem, relaxed_problem_of(plan, sources)), plan.search.starts
+    size = -(-count // -(-count // BATCH))
+    batches = [range(first, min(first + size, count)) for first in range(0, count, size)]
+    if runtime.cluster and len(batches) > 1:
+        return Starts.join(list(runtime.cluster.map(explore, batches)))
+    return Starts.join(
+        [explore(batch, watch) for batch in batches if not watch.interrupted or batch is batches[0]]
+    )
+
+
+def _finish(exact: Problem, rivals: Starts, watch: Watch) -> Starts:
+    search, count = exact.updates[0].search, len(rivals.cost)
+    one_at_a_time = any(type(term.source) is not Source for term in exact.data)
+    finished = []
+    for group in [[n] for n in range(count)] if one_at_a_time else [list(range(count))]:
+        starts = rivals.take(group)
+        starts = replace(starts, cost=exact.fresh_cost(starts.state))
+        finished.append(descend(exact, starts, search.tolerance, search.max_iterations, watch))
+    return Starts.join(finished)
+
+
+def _is_within(costs: np.ndarray, share: float, problem: Problem) -> np.ndarray:
+    return costs <= costs.min() + share * abs(costs.min()) + 1e-10 * problem.total
+
+
+def _rivals(problem: Problem, starts: Starts) -> list[int]:
+    """The best start, and those nearly as good that found other components."""
+    is_open = _is_within(starts.cost, RIVAL_COST, problem)
+    chosen: list[int] = []
+    while is_open.any() and len(chosen) < MOST_RIVALS:
+        chosen.append(int(np.where(is_open, starts.cost, np.inf).argmin()))
+        is_same_cost = (
+            np.abs(starts.cost - starts.cost[chosen[-1]])
+            <= 1e-5 * abs(starts.cost[chosen[-1]]) + 1e-12 * problem.total
+        )
+        is_open &= (_agreement(problem, starts.state, chosen[-1]) < 0.98) & ~is_same_cost
+        is_open[chosen[-1]] = False
+    return chosen
+
+
+def _agreement(problem: Problem, state: State, reference: int) -> np.ndarray:
+    """For each start, the congruence of the reference's worst matched component."""
+    worst = []
+    for term in problem.data:
+        units = [unit_columns(factor) for factor in term.factors(state)]
+        cosines = np.abs(np.prod([unit[reference].conj() @ unit.mT for unit in units], axis=0))
+        is_alive = cosines[reference].diagonal() > 0.5
+        worst.append(cosines.max(axis=2)[:, is_alive].min(axis=1, initial=1.0))
+    return np.min(worst, axis=0)

@@ -1,0 +1,165 @@
+"""Lowering: from a checked model to a solver plan, by steps that each say why and can be undone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpdsl.constraints import Smooth
+from cpdsl.errors import Diagnostic, mistake
+from cpdsl.ir import Image, Model, Restriction, Settings
+from cpdsl.lower.blocks import blocks_of
+from cpdsl.lower.conventions import conventional
+from cpdsl.lower.freedom import Freedom, Use, factor_names
+from cpdsl.lower.images import tidy, view_of
+from cpdsl.lower.merge import merge
+from cpdsl.lower.relax import is_plain, relax
+from cpdsl.lower.scale import place_scale
+from cpdsl.lower.tensors import core_shape, slots_of
+from cpdsl.lower.tuned import Tuned
+from cpdsl.lower.uniqueness import ambiguities
+from cpdsl.lower.weigh import stated_weight, unit_free_weights, weigh
+from cpdsl.plan import Block, Given, Plan, Search, Spring, Step, Tensor
+
+__all__ = ["Lowered", "Tuned", "lower"]
+
+
+@dataclass(frozen=True)
+class Lowered:
+    plan: Plan
+    freedom: Freedom  # of the model in terms of the plan's variables
+    deferred: tuple[Restriction, ...]
+    originals: Mapping[str, Image]
+
+    def unknowns(self, variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The model's own unknowns, from the plan's variables."""
+        values = conventional(variables, self.freedom, self.deferred)
+        return {name: image.evaluate(values) for name, image in self.originals.items()}
+
+
+def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -> Lowered:
+    steps: list[Step] = []
+    warnings: list[Diagnostic] = []
+    tuned, settings = tuned or Tuned(), model.settings
+    model, originals = merge(model, steps)
+    weights = unit_free_weights(model, steps)
+    placed = place_scale(model, weights, steps, warnings)
+    freedom = Freedom(model := placed.model)
+    weighed = [weigh(term, tuned, memory, steps) for term in model.terms]
+    tensors = tuple(
+        Tensor(
+            term.name,
+            weighing.cells,
+            slots_of(term, weighing, [*term.factors, *filter(None, [term.weights])]),
+            term.rank,
+            weights.get(number, stated_weight(term)),
+            core_shape(term, weighing, settings, memory, steps),
+            _carrier(freedom, number),
+            weighing.correlation,
+            tuned.outlier_scales.get(term.name),
+        )
+        for number, (term, weighing) in enumerate(zip(model.terms, weighed, strict=True))
+    )
+    springs = tuple(Spring(view_of(t.left), view_of(t.right), t.sd**-2) for t in model.ties if t.sd)
+    blocks = blocks_of(_with_strengths(model, tuned, steps), tensors, springs, steps)
+    given = tuple(_given(model.matrices[name].image, values) for name, values in settings.init.items())
+    search = _search(settings, model, blocks, given, steps)
+    is_easy = given or search.starts < settings.starts or not search.refine or is_plain(model, blocks)
+    relaxation = None if is_easy else relax(freedom, tensors, weighed, steps)
+    warnings += ambiguities(freedom)
+    plan = Plan(tensors, blocks, search, springs, relaxation, given, tuple(steps), tuple(warnings))
+    return Lowered(plan, freedom, placed.deferred, originals)
+
+
+def _carrier(freedom: Freedom, number: int) -> int | None:
+    """The factor best placed to take the size of all components: a free one, or else a penalised one."""
+    term = freedom.model.terms[number]
+    choices = []
+    for factor in range(len(factor_names(term))):
+        columns = freedom.behind(freedom.factor(Use(number, 0, factor))[1])
+        if columns and not any(column.limits or column.is_tied for column in columns):
+            is_shared = any(len(column.uses) > 1 for column in columns)
+            is_shaped = any(
+                not restriction.rule.convex for column in columns for restriction, _ in column.rules
+            )
+            choices.append((is_shared, factor < len(term.modes), is_shaped, factor))
+    return min(choices)[-1] if choices else None
+
+
+def _with_strengths(model: Model, tuned: Tuned, steps: list[Step]) -> Model:
+    """A penalty whose strength is not chosen yet is left out."""
+    restrictions, chosen = [], {}
+    for restriction in model.restrictions:
+        rule, text = restriction.rule, restriction.origin.text
+        if isinstance(rule, Smooth) and rule.is_tuned:
+            if strength := tuned.strengths.get(text):
+                restrictions.append(
+                    replace(restriction, rule=chosen.setdefault(rule, rule.with_strength(strength)))
+                )
+            step = Step(
+                "Smoothing",
+                f"{text}: its strength is chosen after a first fit without it.",
+                "Generalised cross-validation needs unsmoothed columns.",
+            )
+            steps += [] if step in steps else [step]
+        else:
+            restrictions.append(restriction)
+    return replace(model, restrictions=tuple(restrictions))
+
+
+def _given(image: Image, values: np.ndarray) -> Given:
+    values, image = np.reshape(values, image.shape), tidy(image)
+    if len(image.parts) == 1:
+        whole = np.full(image.parts[0].shape, np.nan, values.dtype)
+        whole[
+            np.ix_(
+                *(
+                    np.arange(n) if i is None else i
+                    for i, n in zip((image.rows, image.columns), whole.shape, strict=True)
+                )
+            )
+        ] = values
+        values, image = whole, Image(image.parts)
+    return Given(view_of(image), values.T)
+
+
+def _search(
+    settings: Settings, model: Model, blocks: tuple[Block, ...], given: tuple[Given, ...], steps: list[Step]
+) -> Search:
+    method, starts = settings.method, settings.starts
+    reason = f"Seed {settings.seed} makes them repeatable, and they share their matrix products."
+    complete = {name for start in given if not np.isnan(start.values).any() for name in start.view.variables}
+    rules = [rule for block in blocks for rule in (block.own, *(d.rule for d in block.splits)) if rule]
+    uses = [factor for term in model.terms for factor in term.factors if factor.unknowns]
+    if len(complete) == len(blocks):
+        starts, reason = 1, "Every matrix has its starting values."
+    elif (
+        len(blocks) == 1
+        and len(uses) == 1
+        and blocks[0].update != "atoms"
+        and not blocks[0].slices > 1
+        and all(rule.convex for rule in rules)
+    ):
+        starts, reason = 1, "Only one matrix is free, so there are no local minima."
+    extrapolate = method in ("auto", "proximal_gradient")
+    pace = "with momentum that restarts whenever the cost rises" if extrapolate else f"of {method}"
+    decision = f"{starts} start{'s' * (starts > 1)} {pace}, until the cost changes by less than {settings.tolerance:g} of itself."
+    steps.append(Step("Search", decision, reason))
+    search = Search(
+        starts,
+        settings.seed,
+        settings.tolerance,
+        settings.max_iterations,
+        extrapolate,
+        method == "auto",
+        options=settings.method_options,
+    )
+    if method == "unit_gradient" or method == "unit_gradient_optimal":
+        (term, *others) = model.terms
+        images = [tidy(factor) for factor in term.factors]
+        is_bare = all(len(i.parts) == 1 and i.rows is None and i.columns is None for i in images)
+        if others or model.ties or term.weights or term.varying or not is_bare or len(blocks) != len(images):
+            message = f"{method} fits one tensor whose factors are all free, and finds the weights itself."
+            raise mistake("method", message, "Use method=auto.", settings.origin and settings.origin.span)
+        search = replace(search, all_at_once=method)
+    return search

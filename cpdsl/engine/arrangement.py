@@ -1,0 +1,89 @@
+"""Finding which component of the relaxed solution belongs in which column of the real problem."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from cpdsl.engine.loop import Starts, descend, take
+from cpdsl.engine.starts import Adoption
+from cpdsl.engine.views import State
+from cpdsl.engine.watch import Watch
+from cpdsl.plan import Family
+
+MOST_CANDIDATES = 120
+MOST_CELLS = 3e6  # in the candidates' variables together
+FINALISTS = 6
+
+Order = tuple[tuple[int, ...], ...]  # for each family, the component that goes in each column
+
+
+def best_arrangement(
+    adoption: Adoption,
+    families: Sequence[Family],
+    factors: State,
+    state: State,
+    rng: np.random.Generator,
+    watch: Watch,
+) -> State:
+    """`factors` and `state` hold one start. All orders are tried if they are few; else swaps from a sample."""
+    room = max(
+        FINALISTS, min(MOST_CANDIDATES, int(MOST_CELLS / sum(values.size for values in state.values())))
+    )
+    count = math.prod(_distinct_orders(family.classes) for family in families)
+    drawn = (
+        tuple(_canonical(rng.permutation(len(f.classes)), f) for f in families)
+        for _ in range(8 * min(count, room))
+    )
+    orders = list(dict.fromkeys(drawn))[:room]
+    best, order = _audition(adoption, families, factors, state, orders, watch)
+    for _ in range(0 if count <= room else 2 * max(len(family.classes) for family in families)):
+        nearby = list(dict.fromkeys(_neighbours(order, families)))
+        nearby = [nearby[n] for n in rng.permutation(len(nearby))[:room]]
+        rival, rival_order = _audition(adoption, families, factors, state, nearby, watch)
+        if not rival.cost[0] < best.cost[0] * (1 - 1e-3):
+            break
+        best, order = rival, rival_order
+    return adoption.problem.only_variables(best.state)
+
+
+def _distinct_orders(classes: Sequence[int]) -> int:
+    return math.factorial(len(classes)) // math.prod(map(math.factorial, Counter(classes).values()))
+
+
+def _canonical(order: Sequence[int] | np.ndarray, family: Family) -> tuple[int, ...]:
+    ordered, classes = np.array(order), np.array(family.classes)
+    for label in set(family.classes):
+        ordered[classes == label] = np.sort(ordered[classes == label])
+    return tuple(ordered.tolist())
+
+
+def _neighbours(order: Order, families: Sequence[Family]) -> Iterator[Order]:
+    for place, (own, family) in enumerate(zip(order, families, strict=True)):
+        changed = [np.roll(own, shift) for shift in (1, -1)] + [np.array(own[::-1])]
+        for pair in combinations(range(len(own)), 2):
+            changed.append(np.array(own))
+            changed[-1][list(pair)] = own[pair[1]], own[pair[0]]
+        yield from ((*order[:place], _canonical(other, family), *order[place + 1 :]) for other in changed)
+
+
+def _audition(
+    adoption: Adoption,
+    families: Sequence[Family],
+    factors: State,
+    state: State,
+    orders: list[Order],
+    watch: Watch,
+) -> tuple[Starts, Order]:
+    copies = np.zeros(len(orders), int)
+    candidates = take(factors, copies)
+    for place, family in enumerate(families):
+        columns = np.array([order[place] for order in orders])
+        candidates |= {name: factors[name][0][columns] for name in family.variables}
+    tried = descend(adoption.problem, Starts.fresh(adoption(candidates, take(state, copies))), 0, 3, watch)
+    finalists = np.argsort(tried.cost, kind="stable")[:FINALISTS]
+    tried = descend(adoption.problem, tried.take(finalists), 1e-4, 25, watch)
+    winner = int(tried.cost.argmin())
+    return tried.take([winner]), orders[finalists[winner]]

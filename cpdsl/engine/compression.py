@@ -1,0 +1,54 @@
+"""A Tucker approximation of a tensor, in three passes over its cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpdsl.dataset import Slabs
+from cpdsl.engine.contraction import Dense
+from cpdsl.kernels.linalg import adjoint, along_mode
+from cpdsl.runtime import Tasks
+
+Bases = list[np.ndarray | None]  # orthonormal rows for each compressed mode
+
+
+def compress(
+    values: np.ndarray | Slabs, sizes: Sequence[int], tasks: Tasks, rng: np.random.Generator
+) -> tuple[np.ndarray, Bases]:
+    shape = values.shape
+    bases: Bases = [
+        rng.standard_normal((size, n)) if size < n else None for size, n in zip(sizes, shape, strict=True)
+    ]
+    if bases[0] is None:
+        whole = values if isinstance(values, np.ndarray) else values.read(0, shape[0])
+        return _compress_later_modes(whole, bases), bases
+    tensor = Dense(values, tasks, split=1)
+    first = bases[0]
+    # Projecting the sketch on the other modes' bases removes most noise; without them, iterate longer.
+    rounds = 1 if any(basis is not None for basis in bases[1:]) else 3
+    for remaining in range(rounds, -1, -1):
+        core = _compress_later_modes(tensor.times_first(first.conj()).reshape(-1, *shape[1:]), bases)
+        if remaining:
+            sketch = _orthonormal(core.reshape(len(core), -1)).reshape(-1, *core.shape[1:])
+            for mode, basis in enumerate(bases):
+                if mode and basis is not None:
+                    sketch = along_mode(basis.T, sketch, mode)
+            bases[0] = first = _orthonormal(tensor.times_last(sketch.reshape(len(sketch), -1).conj()))
+    return core, bases
+
+
+def _compress_later_modes(tensor: np.ndarray, bases: Bases) -> np.ndarray:
+    """Improve `bases` by subspace iteration, and give the tensor in them."""
+    for mode in reversed(range(1, tensor.ndim)):
+        basis = bases[mode]
+        if basis is not None:
+            fibres = np.moveaxis(tensor, mode, -1).reshape(-1, tensor.shape[mode])
+            for _ in range(2):
+                basis = _orthonormal((basis @ adjoint(fibres)) @ fibres)
+            bases[mode] = basis
+            tensor = along_mode(basis.conj(), tensor, mode)
+    return tensor
+
+
+def _orthonormal(rows: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.linalg.qr(rows.T)[0].T)

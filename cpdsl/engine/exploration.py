@@ -1,0 +1,87 @@
+"""Taking a batch of starts to loose convergence on the stand-in data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpdsl.engine.arrangement import best_arrangement
+from cpdsl.engine.loop import Starts, descend, stack, take
+from cpdsl.engine.problem import Problem
+from cpdsl.engine.starts import Adoption, given_state, random_state
+from cpdsl.engine.terms import DataTerm
+from cpdsl.engine.views import State, evaluate
+from cpdsl.engine.watch import Watch
+from cpdsl.kernels.linalg import column_norms
+from cpdsl.plan import Plan
+
+LOOSE = 1e-7
+RELAXED_TOLERANCE = 1e-6
+RELAXED_SWEEPS = 300
+
+
+@dataclass(frozen=True)
+class Exploration:
+    plan: Plan
+    problem: Problem
+    relaxed: Problem | None
+
+    def __call__(self, numbers: range, watch: Watch | None = None) -> Starts:
+        search, watch = self.plan.search, watch or Watch()
+        generators = [np.random.default_rng([search.seed, 1, number]) for number in numbers]
+        state = random_state(self.problem, generators)
+        if self.plan.given:
+            state = given_state(self.problem, self.plan.given, state)
+        elif self.relaxed:
+            state = self._warmed(self.relaxed, state, generators, watch)
+        starts = self._descend(Starts.fresh(state), watch)
+        if search.refine and not self.plan.given:
+            starts = self._revive(starts, generators, watch)
+        return starts
+
+    def _descend(self, starts: Starts, watch: Watch) -> Starts:
+        search = self.plan.search
+        tolerance = max(search.tolerance, LOOSE) if search.refine else search.tolerance
+        return descend(self.problem, starts, tolerance, search.max_iterations, watch)
+
+    def _warmed(
+        self, relaxed: Problem, state: State, generators: list[np.random.Generator], watch: Watch
+    ) -> State:
+        """Replace the first half of the starts by solutions of the relaxed problem."""
+        assert self.plan.relaxation
+        count = (len(generators) + 1) // 2
+        fresh = Starts.fresh(random_state(relaxed, generators[:count]))
+        solved = descend(relaxed, fresh, RELAXED_TOLERANCE, RELAXED_SWEEPS, watch)
+        adoption = Adoption(self.problem, relaxed, self.plan.relaxation)
+        warm = adoption(solved.state, take(state, list(range(count))))
+        if families := self.plan.relaxation.families:
+            best = [int(solved.cost.argmin())]
+            arranged = best_arrangement(
+                adoption, families, take(solved.state, best), take(state, best), generators[0], watch
+            )
+            for name, values in arranged.items():
+                warm[name][best] = values
+        return stack([warm, take(state, list(range(count, len(generators))))])
+
+    def _revive(self, starts: Starts, generators: list[np.random.Generator], watch: Watch) -> Starts:
+        """Draw the dead components of each start afresh, and keep the outcome where it is better."""
+        state = self.problem.only_variables(starts.state)
+        dead = [(term, _is_dead(term, state)) for term in self.problem.data]
+        ailing = np.flatnonzero(np.any([mask.any(axis=1) for _, mask in dead], axis=0))
+        if not len(ailing):
+            return starts
+        state, fresh = take(state, ailing), random_state(self.problem, [generators[n] for n in ailing])
+        for term, mask in dead:
+            for view in term.views:
+                if view.variables and view.parts[0] is view.variables[0]:
+                    name = view.variables[0]
+                    state[name] = np.where(mask[ailing, :, None], fresh[name], state[name])
+        revived = self._descend(Starts.fresh(state), watch)
+        chosen = np.arange(len(starts.cost))
+        is_better = revived.cost < starts.cost[ailing] - LOOSE * np.abs(starts.cost[ailing])
+        chosen[ailing[is_better]] = len(chosen) + np.flatnonzero(is_better)
+        return Starts.join([starts, revived]).take(chosen)
+
+
+def _is_dead(term: DataTerm, state: State) -> np.ndarray:
+    sizes = np.prod([column_norms(evaluate(view, state))[..., 0] for view in term.views], axis=0)
+    return sizes <= 1e-9 * np.sqrt(term.source.total)

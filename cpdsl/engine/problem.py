@@ -1,0 +1,88 @@
+"""The objective, and one sweep over its blocks."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from cpdsl.engine.memo import Memo
+from cpdsl.engine.quadratic import Quadratic
+from cpdsl.engine.terms import DataTerm, Term
+from cpdsl.engine.updates.base import Update
+from cpdsl.engine.views import Pullback, State
+
+
+class Problem:
+    def __init__(self, updates: Sequence[Update], terms: Sequence[Term]) -> None:
+        self.updates, self.terms, self._memo = updates, terms, Memo()
+        self.variables = [update.block.variable for update in updates]
+        self.data = [term for term in terms if isinstance(term, DataTerm)]
+        self.total = sum(term.tensor.weight * term.source.total for term in self.data)
+        self.is_exact = all(term.source.is_exact for term in self.data)
+        self._uses = {
+            name: [
+                (term, indices)
+                for term in terms
+                if (indices := [n for n, view in enumerate(term.views) if name in view.variables])
+            ]
+            for name in self.variables
+        }
+        self._is_complex = any(update.block.is_complex for update in updates) or any(
+            term.source.cells.weighted.dtype.kind == "c" for term in self.data
+        )
+
+    def quadratic(self, update: Update, state: State) -> Quadratic:
+        name = update.block.variable
+        linears, pieces = [], []
+        for term, indices in self._uses[name]:
+            for index in indices:
+                linear, gram = term.normal(state, index)
+                image = Pullback(term.views[index], name, state, self._memo)
+                linear, piece = image.backward(linear), image.piece(gram)
+                if len(indices) > 1:
+                    # Its uses all move at once. Taking each as k times as stiff keeps the gradient
+                    # exact and bounds their interaction.
+                    linear = linear + (len(indices) - 1) * piece.times(state[name])
+                    piece = piece._replace(gram=len(indices) * piece.gram)
+                linears.append(linear)
+                pieces.append(piece)
+        linear = sum(linears[1:], linears[0])
+        is_real = self._is_complex and not update.block.is_complex
+        return Quadratic(linear.real if is_real else linear, tuple(pieces), is_real)
+
+    def sweep(self, state: State, frozen: Collection[str] = ()) -> State:
+        state = dict(state)
+        for term in self.terms:
+            term.begin_sweep(state)
+        for update in self.updates:
+            name = update.block.variable
+            if name not in frozen and self._uses[name]:
+                state.update(update(self.quadratic(update, state), state))
+        return state
+
+    def cost(self, state: State) -> np.ndarray:
+        cost = self.terms[0].cost(state)
+        for term in self.terms[1:]:
+            cost = cost + term.cost(state)
+        for update in self.updates:
+            cost = cost + update.penalty(state)
+        return cost
+
+    def fresh_cost(self, state: State) -> np.ndarray:
+        """The cost of a state that did not come from the last sweep."""
+        for term in self.terms:
+            term.begin_sweep(state)
+        return self.cost(state)
+
+    def gap(self, state: State) -> np.ndarray | float:
+        """How far the split rules still are from holding, relative to their matrices."""
+        gaps = [state[key] for name in self.variables if (key := f"{name}/gap") in state]
+        return np.max(gaps, axis=0) if gaps else 0.0
+
+    def settle(self, state: State) -> State:
+        state = self.only_variables(state)
+        for update in self.updates:
+            state.update(update.settle(state))
+        return state
+
+    def only_variables(self, state: State) -> State:
+        return {name: state[name] for name in self.variables}

@@ -1,0 +1,79 @@
+"""Costs that are no weighted sum of squares. Each sweep minimises one that touches them from above.
+
+They follow one start at a time.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpdsl.engine.sources import Source, model_cells
+from cpdsl.kernels.linalg import along_modes
+from cpdsl.plan import Cells, Correlation
+from cpdsl.runtime import Tasks
+
+
+class Robust(Source):
+    """The Cauchy cost, `scale² log(1 + residual² / scale²)` on weighted residuals."""
+
+    def __init__(self, cells: Cells, tasks: Tasks, scale: float) -> None:
+        super().__init__(cells, tasks)
+        self.scale = scale
+        self.weights = np.ones(()) if cells.weights is None else np.asarray(cells.weights)
+        self.data = np.asarray(cells.weighted) / np.where(self.weights > 0, self.weights, 1)
+
+    def revised(self, factors: Sequence[np.ndarray]) -> Source:
+        squares = self.weights * np.abs((self.data - model_cells(factors)) / self.scale) ** 2
+        trust = 1 / (1 + squares)
+        offset = self.scale**2 * (np.log1p(squares).sum() - np.vdot(trust, squares))
+        weights = self.weights * trust
+        weighted = weights * self.data
+        return _Offset(
+            Cells(weighted, weights, np.vdot(weighted, self.data).real + offset), self.tasks, offset
+        )
+
+
+class _Offset(Source):
+    def __init__(self, cells: Cells, tasks: Tasks, offset: float) -> None:
+        super().__init__(cells, tasks)
+        self.offset = offset
+
+    def residual_cost(self, factors: Sequence[np.ndarray]) -> np.ndarray:
+        return super().residual_cost(factors) + self.offset
+
+
+class Conditioned(Source):
+    """Correlated noise with missing cells.
+
+    The whitened cost of the observed cells is the least whitened cost over all values of the missing
+    ones. So each sweep first sets the missing residuals to their conditional mean. Factors come whitened.
+    """
+
+    def __init__(self, cells: Cells, tasks: Tasks, correlation: Correlation) -> None:
+        super().__init__(cells, tasks)
+        self.data = np.asarray(cells.weighted)
+        self.holes = np.flatnonzero(np.broadcast_to(np.asarray(cells.weights) == 0, self.data.shape))
+        self.whiteners = correlation.whiteners
+        self.colourers = {mode: np.linalg.inv(w).T for mode, w in self.whiteners.items()}
+        self.precisions = {mode: w.conj().T @ w for mode, w in correlation.whiteners.items()}
+        self.guess = np.zeros(len(self.holes), self.data.dtype)
+
+    def _among_holes(self, values: np.ndarray) -> np.ndarray:
+        spread = np.zeros_like(self.data)
+        np.put(spread, self.holes, values)
+        return along_modes(self.precisions, spread).take(self.holes)
+
+    def revised(self, factors: Sequence[np.ndarray]) -> Source:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        model = model_cells(
+            [f @ self.colourers[n] if n in self.colourers else f for n, f in enumerate(factors)]
+        )
+        residual = self.data - model
+        np.put(residual, self.holes, 0)
+        system = LinearOperator((len(self.holes),) * 2, self._among_holes, dtype=residual.dtype)
+        pull = -along_modes(self.precisions, residual).take(self.holes)
+        self.guess, _ = cg(system, pull, self.guess, rtol=1e-7)
+        np.put(residual, self.holes, self.guess)
+        whitened = along_modes(self.whiteners, model + residual)
+        return Source(Cells(whitened, None, np.vdot(whitened, whitened).real), self.tasks)

@@ -1,0 +1,101 @@
+"""A tensor's cost as the normal equations, M and G, of one mode at a time."""
+
+from collections.abc import Sequence
+from functools import cache, partial, reduce
+
+import numpy as np
+
+from cpdsl.dataset import read_slab
+from cpdsl.engine.contraction import Contraction, Dense, over_slabs
+from cpdsl.engine.memo import Memo
+from cpdsl.kernels.linalg import khatri_rao
+from cpdsl.plan import Cells
+from cpdsl.runtime import Tasks
+
+
+class Source:
+    """G has shape `[start, column, column, row]`, with a single row where all rows share it."""
+
+    def __init__(self, cells: Cells, tasks: Tasks, compressed: Contraction | None = None) -> None:
+        self.cells, self.tasks, self.total = cells, tasks, cells.total
+        self.is_exact = compressed is None
+        self._values = compressed or Dense(cells.weighted, tasks)
+        self._weights = None if cells.weights is None else Dense(cells.weights, tasks)
+        self._memo = Memo()
+
+    def revised(self, factors: Sequence[np.ndarray]) -> "Source":
+        """The source to use for a sweep that starts at these factors."""
+        return self
+
+    def normal(self, factors: Sequence[np.ndarray], mode: int) -> tuple[np.ndarray, np.ndarray]:
+        conjugates = [
+            self._memo.get(("conj", n), (f,), np.conj, f) if f.dtype.kind == "c" else f
+            for n, f in enumerate(factors)
+        ]
+        linear = self._values.contract(conjugates, mode)
+        if self._weights is None:
+            grams = [self._memo.get(n, (f,), _gram, f) for n, f in enumerate(factors) if n != mode]
+            return linear, reduce(np.multiply, grams)
+        pairs = [
+            f if n == mode else self._memo.get(n, (f,), _pair_products, f, self._weights.shape[n] == 1)
+            for n, f in enumerate(factors)
+        ]
+        return linear, _unpack(self._weights.contract(pairs, mode), linear.shape[1])
+
+    def residual_cost(self, factors: Sequence[np.ndarray]) -> np.ndarray:
+        """The cost of each start from its residuals, which stays accurate near an exact fit."""
+        work = partial(_residual_cost, self.cells, factors[0], khatri_rao(factors[1:]))
+        return sum(over_slabs(self.cells.weighted, self.tasks, work), np.zeros(()))
+
+
+def model_cells(factors: Sequence[np.ndarray]) -> np.ndarray:
+    """The tensor of the first start."""
+    first, *rest = (factor[0] for factor in factors)
+    return (first.T @ khatri_rao(rest)).reshape([factor.shape[-1] for factor in factors])
+
+
+def slab_weights(cells: Cells, rows: slice) -> np.ndarray:
+    if cells.weights is None:
+        return np.ones(())
+    return read_slab(cells.weights, slice(0, 1) if cells.weights.shape[0] == 1 else rows)
+
+
+def _residual_cost(cells: Cells, first: np.ndarray, rest: np.ndarray, run: list[slice]) -> np.ndarray:
+    cost = np.zeros(len(first))
+    for rows in run:
+        weighted, weights = read_slab(cells.weighted, rows), slab_weights(cells, rows)
+        for start in range(len(first)):
+            model = (first[start, :, rows].T @ rest[start]).reshape(weighted.shape)
+            if cells.weights is None:
+                residual = weighted - model
+            else:
+                residual = (weighted - weights * model) / np.sqrt(np.where(weights > 0, weights, 1))
+            cost[start] += np.vdot(residual, residual).real
+    return cost
+
+
+def _gram(factor: np.ndarray) -> np.ndarray:
+    # Without the copy NumPy picks a symmetric routine, which is slower at these sizes.
+    return (np.conjugate(factor) @ factor.mT)[..., None]
+
+
+@cache
+def _triangle(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    first, second = np.triu_indices(size)
+    place = np.zeros((size, size), int)
+    place[second, first] = place[first, second] = np.arange(len(first))
+    return first, second, place
+
+
+def _pair_products(factor: np.ndarray, summed: bool) -> np.ndarray:
+    first, second, _ = _triangle(factor.shape[1])
+    if summed:
+        return _gram(factor)[:, first, second]
+    return factor.conj().take(first, axis=1) * factor.take(second, axis=1)
+
+
+def _unpack(pairs: np.ndarray, size: int) -> np.ndarray:
+    grams = pairs.take(_triangle(size)[2], axis=1)
+    if grams.dtype.kind == "c":
+        np.conjugate(grams, out=grams, where=np.tri(size, k=-1, dtype=bool)[..., None])
+    return grams

@@ -1,0 +1,127 @@
+"""The summands of the objective. Each gives M and G for any of its views, and its own cost."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+
+from cpdsl.engine.memo import Memo
+from cpdsl.engine.quadratic import diagonal_gram, gram_times
+from cpdsl.engine.sources import Source
+from cpdsl.engine.views import State, evaluate
+from cpdsl.kernels.linalg import inner
+from cpdsl.plan import Tensor, View
+
+CANCELLATION = 1e-6  # below this share of the total, the cost from M and G has too few digits left
+
+
+class Term(Protocol):
+    views: Sequence[View]
+
+    def begin_sweep(self, state: State) -> None: ...
+
+    def normal(self, state: State, index: int) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def cost(self, state: State) -> np.ndarray: ...
+
+
+class DataTerm:
+    def __init__(self, tensor: Tensor, source: Source) -> None:
+        self.tensor, self.source, self._current = tensor, source, source
+        self.views = [slot.view for slot in tensor.slots]
+        modes = range(len(source.cells.weighted.shape))
+        self._slots = [[n for n, slot in enumerate(tensor.slots) if slot.mode == mode] for mode in modes]
+        self._names = [[name for n in slots for name in self.views[n].variables] for slots in self._slots]
+        self._bare = [len(slots) == 1 and self.views[slots[0]].is_bare for slots in self._slots]
+        self._memo, self._last_mode = Memo(), 0
+
+    def begin_sweep(self, state: State) -> None:
+        if type(self.source) is not Source:
+            self._current = self.source.revised(self.factors(state))
+
+    def factors(self, state: State) -> list[np.ndarray]:
+        starts = len(next(iter(state.values())))
+        return [
+            state[names[0]]
+            if self._bare[mode]
+            else self._memo.get((mode, starts), [state[n] for n in names], self._factor, state, mode)
+            for mode, names in enumerate(self._names)
+        ]
+
+    def _gridded(self, state: State, slots: Sequence[int]) -> np.ndarray:
+        values = [(evaluate(self.views[n], state), self.tensor.slots[n].grid) for n in slots]
+        return reduce(np.multiply, [value.reshape(*value.shape[:2], *grid) for value, grid in values])
+
+    def _factor(self, state: State, mode: int) -> np.ndarray:
+        product = self._gridded(state, self._slots[mode])
+        return product.reshape(*product.shape[:2], -1)
+
+    def _mode_normal(self, factors: list[np.ndarray], mode: int) -> tuple[np.ndarray, np.ndarray]:
+        self._last_mode = mode
+        inputs = [self._current, *factors[:mode], *factors[mode + 1 :]]
+        return self._memo.get(mode, inputs, self._current.normal, factors, mode)
+
+    def normal(self, state: State, index: int) -> tuple[np.ndarray, np.ndarray]:
+        slot = self.tensor.slots[index]
+        linear, gram = self._mode_normal(self.factors(state), slot.mode)
+        if len(self._slots[slot.mode]) > 1:
+            partners = self._gridded(state, [n for n in self._slots[slot.mode] if n != index])
+            linear, gram = _through_product(linear, gram, partners, slot.grid)
+        weight = self.tensor.weight
+        return (linear, gram) if weight == 1 else (weight * linear, weight * gram)
+
+    def cost(self, state: State) -> np.ndarray:
+        factors, source = self.factors(state), self._current
+        linear, gram = self._mode_normal(factors, self._last_mode)
+        factor = factors[self._last_mode]
+        cost = source.total + inner(factor, gram_times(gram, factor) - 2 * linear)
+        if source.is_exact and cost.min() < CANCELLATION * source.total:
+            cost = source.residual_cost(factors)
+        return self.tensor.weight * cost
+
+
+def _through_product(
+    linear: np.ndarray, gram: np.ndarray, partners: np.ndarray, grid: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """M and G of one slot, from those of its entrywise product with `partners`."""
+    starts, rank = linear.shape[:2]
+    full = np.broadcast_shapes(grid, partners.shape[2:])
+    summed = tuple(axis - 2 for axis in (0, 1) if grid[axis] < full[axis])
+    linear = (linear.reshape(starts, rank, *full) * partners.conj()).sum(axis=summed)
+    if gram.shape[-1] == 1 and -1 in summed:
+        runs = partners.swapaxes(1, 2)
+        pairs = np.moveaxis(np.conjugate(runs) @ runs.mT, 1, 3)[..., None]
+    else:
+        pairs = partners.conj()[:, :, None] * partners[:, None]
+    gram = pairs * gram.reshape(starts, rank, rank, *(full if gram.shape[-1] > 1 else (1, 1)))
+    gram = gram.sum(axis=summed, keepdims=True)
+    if gram.shape[-1] > 1:
+        gram = np.broadcast_to(gram, (starts, rank, rank, *grid))
+    return linear.reshape(starts, rank, -1), gram.reshape(starts, rank, rank, -1)
+
+
+class Pull:
+    """The weighted squared distance between a view and either another view or fixed values."""
+
+    def __init__(self, view: View, other: View | np.ndarray, weight: np.ndarray | float) -> None:
+        self.other = other
+        self.views = [view, other] if isinstance(other, View) else [view]
+        self.weight = np.broadcast_to(weight, np.broadcast_shapes(np.shape(weight), (1, view.shape[0], 1)))
+        self._gram = diagonal_gram(self.weight)
+
+    def begin_sweep(self, state: State) -> None:
+        pass
+
+    def _opposite(self, state: State, index: int) -> np.ndarray:
+        side = self.views[0] if index else self.other
+        return evaluate(side, state) if isinstance(side, View) else side
+
+    def normal(self, state: State, index: int) -> tuple[np.ndarray, np.ndarray]:
+        starts = len(next(iter(state.values())))
+        linear = np.broadcast_to(self.weight * self._opposite(state, index), (starts, *self.views[0].shape))
+        return linear, np.broadcast_to(self._gram, (starts, *self._gram.shape[1:]))
+
+    def cost(self, state: State) -> np.ndarray:
+        gap = evaluate(self.views[0], state) - self._opposite(state, 0)
+        return inner(gap, self.weight * gap)

@@ -1,0 +1,65 @@
+"""Updates that solve exactly for a column, or a pair of columns, at a time."""
+
+from itertools import combinations
+
+import numpy as np
+
+from cpdsl.engine.quadratic import Quadratic, by_row, diagonal_gram, floor_for, gram_diagonal, gram_times
+from cpdsl.engine.updates.base import Update
+from cpdsl.plan import Block, Search
+
+
+class Columns(Update):
+    """Hierarchical ALS: with the others held, a column's best value is one projection."""
+
+    def __init__(self, block: Block, search: Search) -> None:
+        super().__init__(block, search)
+        columns = block.shape[0]
+        self.rules = [(slice(r, r + 1), self.rule.column(r).prox) for r in range(columns)]
+        self.by_entry = self.rule.splits_by == "entry"
+        self.passes = 1 if columns == 1 else 3 if self.by_entry else 2
+
+    def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        gram, _, weight = quadratic.rowwise()
+        if weight is not None and not self.by_entry:
+            gram, weight = gram * weight, None
+        curvature = gram_diagonal(gram)
+        if not self.by_entry:
+            curvature = curvature.max(axis=2, keepdims=True)
+        curvature = curvature + floor_for(curvature)
+        mixing = (diagonal_gram(curvature) - gram) / curvature[:, :, None]
+        if weight is not None:
+            curvature = curvature * np.where(weight > 0, weight, 1)
+        step = by_row(1 / curvature, x.shape[-1])
+        base, x = quadratic.linear * step, x.copy()
+        times, mixing = (np.matmul, mixing[..., 0]) if mixing.shape[-1] == 1 else (gram_times, mixing)
+        plan = [(x[:, at], mixing[:, at], base[:, at], step[:, at], prox) for at, prox in self.rules]
+        for column, own_mixing, own_base, own_step, prox in plan * self.passes:
+            target = times(own_mixing, x)
+            target += own_base
+            column[...] = prox(target, own_step)
+        return x
+
+
+class Exchange(Update):
+    """Fixed row sums, with bounds: move the best amount between each two columns in turn."""
+
+    def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        gram, _, weight = quadratic.rowwise()
+        linear = quadratic.linear if weight is None else quadratic.linear / np.where(weight > 0, weight, 1)
+        box = self.rule.box
+        lower = np.broadcast_to(box.lower if box else -np.inf, self.block.shape)
+        upper = np.broadcast_to(box.upper if box else np.inf, self.block.shape)
+        has_upper = np.isfinite(upper).any()
+        floor = floor_for(gram_diagonal(gram)).max(axis=1)
+        x = np.array(self.rule.prox(x))
+        for r, q in 2 * list(combinations(range(x.shape[1]), 2)):
+            difference = gram[:, r : r + 1] - gram[:, q : q + 1]
+            moved = linear[:, r] - linear[:, q] - gram_times(difference, x)[:, 0]
+            moved /= by_row(difference[:, 0, r] - difference[:, 0, q] + floor, x.shape[-1])
+            np.clip(moved, lower[r] - x[:, r], x[:, q] - lower[q], out=moved)
+            if has_upper:
+                np.clip(moved, x[:, q] - upper[q], upper[r] - x[:, r], out=moved)
+            x[:, r] += moved
+            x[:, q] -= moved
+        return box.prox(x) if box else x

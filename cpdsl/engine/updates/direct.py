@@ -1,0 +1,50 @@
+"""Updates in closed form."""
+
+import numpy as np
+
+from cpdsl.constraints import Sparse
+from cpdsl.constraints.cross_product import blueprint, by_slice, end_to_end
+from cpdsl.engine.quadratic import Piece, Quadratic
+from cpdsl.engine.updates.base import Update
+from cpdsl.kernels.linalg import TINY, adjoint, nearest_orthonormal, unit_columns
+
+
+class Solve(Update):
+    """Least squares. Solving for the correction leaves whatever the data does not determine unchanged."""
+
+    def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        return x + quadratic.solver(self.memo)(quadratic.linear - quadratic.times(x))
+
+
+class Project(Solve):
+    """Least squares, then projection, as in projected ALS. The cost can rise."""
+
+    def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        lift = quadratic.pieces[0].lift
+        if lift is None or not isinstance(self.rule, Sparse):
+            return self.rule.prox(
+                super().improve(quadratic, x), 1 / quadratic.bound().max(axis=(1, 2), keepdims=True)
+            )
+        # A dictionary: the ridge and the choice of the largest both refer to atoms of unit length.
+        squares = self.memo.get("atoms", (lift,), lambda: np.maximum(np.vecdot(lift, lift).real, TINY))
+        gram = quadratic.pieces[0].gram
+        size = np.abs(gram).max(axis=(1, 2, 3), keepdims=True)
+        ridge = Piece(
+            self.search.options.get("ridge", 1e-3) * size * np.eye(x.shape[1])[..., None], weight=squares
+        )
+        fitted = quadratic._replace(pieces=(*quadratic.pieces, ridge)).solver(self.memo)(quadratic.linear)
+        chosen = self.rule.prox(fitted * np.sqrt(squares))
+        return (unit_columns(chosen) if self.rule.limit == 1 else chosen) / np.sqrt(squares)
+
+
+class Procrustes(Update):
+    """An otherwise free PARAFAC2 factor: each slice is one shared square matrix, turned."""
+
+    def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        slices = self.block.slices
+        linear, gram = by_slice(quadratic.linear, slices), quadratic.rowwise().gram
+        shared = blueprint(by_slice(x, slices))
+        turns = nearest_orthonormal(adjoint(shared) @ linear)
+        summed = Quadratic((linear @ adjoint(turns)).mean(axis=1), (Piece(gram.mean(axis=3, keepdims=True)),))
+        shared = shared[:, 0] + summed.solver(self.memo)(summed.linear - summed.times(shared[:, 0]))
+        return end_to_end(shared[:, None] @ turns)

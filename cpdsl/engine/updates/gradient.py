@@ -1,0 +1,32 @@
+"""Projected gradient updates, for a rule that has an exact projection but couples the columns."""
+
+import numpy as np
+
+from cpdsl.engine.quadratic import Quadratic, by_row
+from cpdsl.engine.updates.base import Update, metric_for, nearest
+
+
+class GradientStep(Update):
+    """The step comes from a bound on the curvature, so the cost never rises, whatever the set's shape."""
+
+    steps = 1
+
+    def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        metric = by_row(metric_for(self.rule, quadratic.bound(), np.maximum), x.shape[-1])
+
+        def descend(point: np.ndarray) -> np.ndarray:
+            return nearest(self.rule, point + (quadratic.linear - quadratic.times(point)) / metric, metric)
+
+        safe = previous = point = descend(x)
+        for count in range(1, self.steps):
+            previous, point = point, descend(point + (count - 1) / (count + 2) * (point - previous))
+        if point is safe:
+            return safe
+        gain = quadratic.value(safe) + self.rule.cost(safe) - quadratic.value(point) - self.rule.cost(point)
+        return np.where(gain[:, None, None] > 0, point, safe)
+
+
+class Gradient(GradientStep):
+    """Several steps with momentum, kept only where they beat the first."""
+
+    steps = 8

@@ -1,0 +1,175 @@
+"""ADMM, for rules that have no joint projection or that act on an image of the variable."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpdsl.constraints.cross_product import SharedCrossProduct
+from cpdsl.constraints.rule import Rule
+from cpdsl.engine.quadratic import Piece, Quadratic, by_row, diagonal_gram, floor_for
+from cpdsl.engine.updates.base import Update, metric_for, nearest
+from cpdsl.engine.updates.direct import Solve
+from cpdsl.engine.views import Pullback, State, evaluate
+from cpdsl.kernels.linalg import TINY, inner
+from cpdsl.plan import Block, Search
+
+ROUNDS = 6
+SETTLED = 1e-11
+
+
+@dataclass
+class _Copy:
+    """A copy of a view that obeys one rule, and the multiplier that draws the view towards it."""
+
+    rule: Rule
+    image: Pullback
+    metric: np.ndarray  # [start, column, group]
+    values: np.ndarray
+    dual: np.ndarray  # divided by the metric
+
+    def __post_init__(self) -> None:
+        self.weights = by_row(self.metric, self.values.shape[-1])
+
+    def follow(self, x: np.ndarray) -> np.ndarray:
+        """Project and update the multiplier. Gives the squared gap relative to the view's size."""
+        seen = self.image.forward(x)
+        wanted = seen + self.dual
+        if isinstance(self.rule, SharedCrossProduct):
+            root = np.sqrt(self.metric.mean(axis=2, keepdims=True))
+            by_slice = np.broadcast_to(self.metric[:, 0], (len(x), self.rule.slices))
+            self.values = self.rule.approach(wanted * root, by_slice, self.values * root) / root
+        else:
+            self.values = nearest(self.rule, wanted, self.metric)
+        self.dual = wanted - self.values
+        return _relative_square(seen - self.values, seen, self.weights)
+
+
+def _relative_square(part: np.ndarray, whole: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return inner(part, weights * part) / (inner(whole, weights * whole) + TINY)
+
+
+class Split(Update):
+    """Multipliers last from sweep to sweep, so a few rounds in each are enough."""
+
+    def __init__(self, block: Block, search: Search, inner_update: Update) -> None:
+        super().__init__(block, search)
+        self.inner = inner_update
+        self.is_convex = all(demand.rule.convex for demand in block.splits)
+        # The variable is delivered as its first copy, so that bounds and fixed entries hold exactly.
+        self.delivers_copy = block.splits[0].view.is_bare and block.own is None
+
+    def _key(self, what: str, index: int | str = "") -> str:
+        return f"{self.block.variable}/{what}{index}"
+
+    def _copies(self, quadratic: Quadratic, state: State, stiffness: np.ndarray) -> list[_Copy]:
+        curvature = quadratic.diagonal()
+        curvature = (curvature + 1e6 * floor_for(curvature)) * stiffness[:, None, None]
+        is_lifted = any(p.lift is not None for p in quadratic.pieces) or not all(
+            demand.view.is_bare for demand in self.block.splits
+        )
+        if is_lifted:  # one number for each column keeps the linear system separable
+            curvature = curvature.mean(axis=2, keepdims=True)
+        copies = []
+        for index, demand in enumerate(self.block.splits):
+            image = Pullback(demand.view, self.block.variable, state, self.memo)
+            metric = self._metric(demand.rule, image, curvature)
+            values = image.forward(state[self.block.variable]) + state.get(self._key("offset", index), 0)
+            dual = state.get(self._key("dual", index), np.zeros_like(values)) / by_row(
+                metric, values.shape[-1]
+            )
+            copies.append(_Copy(demand.rule, image, metric, values, dual))
+        return copies
+
+    def _metric(self, rule: Rule, image: Pullback, curvature: np.ndarray) -> np.ndarray:
+        if not image.view.is_bare:
+            unit = diagonal_gram(np.ones((len(curvature), image.view.shape[0], 1)))
+            gain = Quadratic(curvature, (image.piece(unit),)).diagonal().mean(axis=(1, 2), keepdims=True)
+            if image.mix is not None:
+                curvature = curvature.mean(axis=1, keepdims=True)
+            curvature = np.broadcast_to(curvature / (gain + TINY), unit.shape[:2] + (1,))
+        elif self.block.slices > 1 and curvature.shape[-1] > 1:
+            curvature = curvature.reshape(*curvature.shape[:2], self.block.slices, -1).mean(axis=3)
+            if isinstance(rule, SharedCrossProduct):
+                by_column = curvature.mean(axis=2, keepdims=True)
+                return by_column * (curvature / by_column).mean(axis=1, keepdims=True)
+            if rule.splits_by == "column":  # such a rule acts on each slice by itself
+                return curvature
+        metric = metric_for(rule, curvature, np.add)
+        return np.broadcast_to(metric, (*curvature.shape[:2], metric.shape[2]))
+
+    def _minimiser(self, quadratic: Quadratic, copies: Sequence[_Copy]) -> Callable[[np.ndarray], np.ndarray]:
+        pulls = [copy.image.piece(diagonal_gram(copy.metric)) for copy in copies]
+        whole = quadratic._replace(pieces=_gathered([*quadratic.pieces, *pulls]))
+        solve = whole.solver(self.memo, reused=True) if isinstance(self.inner, Solve) else None
+
+        def minimise(x: np.ndarray) -> np.ndarray:
+            linear = quadratic.linear
+            for copy in copies:
+                linear = linear + copy.image.backward(copy.weights * (copy.values - copy.dual))
+            linear = linear.real if quadratic.is_real else linear
+            if solve is None:
+                return self.inner.improve(whole._replace(linear=linear), x)
+            return x + solve(linear - whole.times(x))
+
+        return minimise
+
+    def __call__(self, quadratic: Quadratic, state: State) -> State:
+        x = origin = state[self.block.variable]
+        stiffness = state.get(self._key("stiffness"), np.ones(len(x)))
+        copies = self._copies(quadratic, state, stiffness)
+        minimise = self._minimiser(quadratic, copies)
+        for _ in range(ROUNDS):
+            x = minimise(x)
+            gap = np.max([copy.follow(x) for copy in copies], axis=0)
+        x = copies[0].values if self.delivers_copy else x
+        changes = {self.block.variable: x, self._key("gap"): np.sqrt(gap)}
+        surcharge = np.zeros(len(x))
+        for index, copy in enumerate(copies):
+            offset = copy.values - copy.image.forward(x)
+            changes[self._key("offset", index)] = offset
+            changes[self._key("dual", index)] = copy.weights * copy.dual
+            # The augmented Lagrangian: what closing the gap will cost, to second order.
+            surcharge += copy.rule.cost(copy.values) + inner(offset, copy.weights * (offset - 2 * copy.dual))
+        changes[self._key("surcharge")] = surcharge
+        if not self.is_convex:  # on such sets ADMM cycles unless the copies are held tightly enough
+            moved = _relative_square(x - origin, x, np.ones(1))
+            is_stuck = (
+                (np.sqrt(gap) > state.get(self._key("gap"), np.inf))
+                & (gap > 0.01 * moved)
+                & (gap > SETTLED**2)
+            )
+            changes[self._key("stiffness")] = np.clip(stiffness * np.where(is_stuck, 1.15, 0.99), 1, 1e6)
+        return changes
+
+    def penalty(self, state: State) -> np.ndarray | float:
+        if self._key("surcharge") in state:
+            return state[self._key("surcharge")]
+        return sum(demand.rule.cost(evaluate(demand.view, state)) for demand in self.block.splits)
+
+    def settle(self, state: State) -> State:
+        x = state[self.block.variable]
+        plain = {name: values for name, values in state.items() if "/" not in name}
+        # So heavy a metric makes every penalty's shrinkage vanish; only the sets remain.
+        weight = 1e30 * (1 + np.abs(self.penalty(plain))) / (np.vecdot(x, x).real[..., None] + 1e-60)
+        weight = np.minimum(weight, 1e12 * weight.min())
+        stay = Quadratic(weight * x, (Piece(diagonal_gram(weight)),), not self.block.is_complex)
+        copies = self._copies(stay, plain, np.full(len(x), 100.0))
+        minimise = self._minimiser(stay, copies)
+        best, least = x, np.inf
+        for _ in range(3000):
+            gap = max(copy.follow(x).max() for copy in copies)
+            if gap < least:
+                best, least = copies[0].values if self.delivers_copy else x, gap
+            if gap < SETTLED**2:
+                break
+            x = minimise(x)
+        return {self.block.variable: best}
+
+
+def _gathered(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
+    plain = tuple(piece for piece in pieces if piece.lift is None)
+    lifted = tuple(piece for piece in pieces if piece.lift is not None)
+    if len(plain) > 1 and (not lifted or all(piece.weight is None for piece in plain)):
+        plain = (Quadratic(np.empty(0), plain).rowwise(),)
+    return lifted + plain

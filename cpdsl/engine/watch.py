@@ -1,0 +1,85 @@
+"""What happens beside the loop: progress, Ctrl-C, and checkpoints to resume from."""
+
+import math
+import os
+import time
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cpdsl.runtime import Progress
+
+Groups = Mapping[str, dict]
+REPORT_SECONDS = 0.2
+SAVE_SECONDS = 2.0
+
+
+class Watch:
+    """A fit makes the same runs of the loop in the same order each time, so a number names each one."""
+
+    def __init__(
+        self, progress: Callable[[Progress], None] | None = None, folder: Path | None = None
+    ) -> None:
+        self.progress, self.folder = progress, folder
+        self.interrupted = False
+        self._stage, self._runs = "", 0
+        self._began = self._reported = time.monotonic()
+        self._save_at = self._began + SAVE_SECONDS
+
+    def stage(self, name: str) -> None:
+        self._stage = name
+        if self.progress:
+            self.progress(Progress(name))
+
+    def begin(self, groups: Groups) -> None:
+        """Restore this run from its checkpoint, if it has one."""
+        self._runs += 1
+        if self.folder is None:
+            return
+        with suppress(OSError, ValueError, zipfile.BadZipFile), np.load(self._path(self.folder)) as saved:
+            for key, values in dict(saved).items():
+                group, name = key.split(":", 1)
+                groups[group][name] = list(values) if group == "log" else values
+
+    def tick(self, groups: Groups, costs: Sequence[np.ndarray], tolerance: float) -> None:
+        now = time.monotonic()
+        if self.folder and now > self._save_at:
+            self._save(self.folder, groups)
+        if self.progress and now > self._reported + REPORT_SECONDS:
+            self._reported = now
+            self.progress(Progress(self._stage, _share_done(costs, tolerance), float(costs[-1].min())))
+
+    def end(self, groups: Groups) -> None:
+        if self.folder and time.monotonic() > self._began + SAVE_SECONDS:
+            self._save(self.folder, groups)
+
+    def _path(self, folder: Path) -> Path:
+        return folder / f"run-{self._runs}.npz"
+
+    def _save(self, folder: Path, groups: Groups) -> None:
+        began = time.monotonic()
+        arrays = {
+            f"{group}:{name}": values for group, entries in groups.items() for name, values in entries.items()
+        }
+        with suppress(OSError):  # a checkpoint is a convenience, and must not stop the fit
+            folder.mkdir(parents=True, exist_ok=True)
+            np.savez(folder / "partial.npz", **arrays)
+            os.replace(folder / "partial.npz", self._path(folder))
+        now = time.monotonic()
+        self._save_at = now + max(SAVE_SECONDS, 20 * (now - began))
+
+
+def _share_done(costs: Sequence[np.ndarray], tolerance: float) -> float | None:
+    """The gain of a sweep falls about geometrically, and the run ends when it reaches the tolerance."""
+    if len(costs) < 2:
+        return None
+    span = min(10, len(costs) - 1)
+    gain = float(np.nanmax(np.abs(costs[-1 - span] / costs[-1] - 1))) / span
+    return (
+        min(1.0, max(0.0, math.log(gain) / math.log(tolerance)))
+        if 0 < gain < 1 and 0 < tolerance < 1
+        else None
+    )

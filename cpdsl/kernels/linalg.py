@@ -1,0 +1,74 @@
+"""Small dense algebra on stacks of matrices, `[..., column, row]`."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+
+TINY = 1e-290
+
+
+def adjoint(stack: np.ndarray) -> np.ndarray:
+    return stack.conj().mT
+
+
+def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The real inner product of each pair of matrices along the first axis."""
+    return np.vecdot(a, b).real.sum(axis=-1)
+
+
+def column_norms(stack: np.ndarray) -> np.ndarray:
+    """Shaped to broadcast against the stack."""
+    return np.sqrt(np.vecdot(stack, stack).real)[..., None]
+
+
+def unit_columns(stack: np.ndarray) -> np.ndarray:
+    return stack / np.maximum(column_norms(stack), TINY)
+
+
+def khatri_rao(factors: Sequence[np.ndarray]) -> np.ndarray:
+    """Each column's outer product over the factors, flattened with the last factor fastest."""
+    return reduce(lambda a, b: (a[..., :, None] * b[..., None, :]).reshape(*a.shape[:-1], -1), factors)
+
+
+def along_mode(matrix: np.ndarray, tensor: np.ndarray, mode: int) -> np.ndarray:
+    """Multiply every fibre of one mode by the matrix."""
+    before, after = tensor.shape[:mode], tensor.shape[mode + 1 :]
+    if not after:
+        return (tensor.reshape(-1, tensor.shape[-1]) @ matrix.T).reshape(*before, -1)
+    folded = tensor.reshape(int(np.prod(before)), tensor.shape[mode], -1)
+    return (matrix @ folded).reshape(*before, -1, *after)
+
+
+def along_modes(matrices: Mapping[int, np.ndarray], tensor: np.ndarray) -> np.ndarray:
+    for mode, matrix in matrices.items():
+        tensor = along_mode(matrix, tensor, mode)
+    return tensor
+
+
+def solve_each_row(grams: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solve positive definite `grams[s, :, :, i] @ x[s, :, :, i] = right[s, :, :, i]` for every s and i.
+
+    Eliminating across all rows at once is several times quicker than LAPACK on each tiny system.
+    """
+    size = grams.shape[1]
+    work = np.concatenate(
+        [grams, np.broadcast_to(right, (*grams.shape[:2], right.shape[2], grams.shape[3]))], 2
+    )
+    for k in range(size):
+        pivot_row = work[:, k, k + 1 :] / work[:, k, k : k + 1]
+        work[:, :, k + 1 :] -= work[:, :, k : k + 1] * pivot_row[:, None]
+        work[:, k, k + 1 :] = pivot_row
+    return work[:, :, size:]
+
+
+def nearest_orthonormal(stack: np.ndarray) -> np.ndarray:
+    """The polar factor of each matrix: its columns, made orthonormal with the least change."""
+    squares, vectors = np.linalg.eigh(stack @ adjoint(stack))
+    doubtful = squares[..., 0] <= 1e-9 * squares[..., -1]
+    squares[doubtful] = 1
+    polar = ((vectors / np.sqrt(squares)[..., None, :]) @ adjoint(vectors)) @ stack
+    if doubtful.any():  # the Gram matrix squares the condition number
+        left, _, right = np.linalg.svd(stack[doubtful], full_matrices=False)
+        polar[doubtful] = left @ right
+    return polar

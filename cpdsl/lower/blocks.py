@@ -1,0 +1,233 @@
+"""Choosing each unknown's update: an exact one where there is one, and splitting otherwise."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.constraints import Box, Rule, Sparse, Sum, combine
+from cpdsl.constraints.cross_product import SharedCrossProduct
+from cpdsl.errors import mistake
+from cpdsl.ir import Image, Known, Model, Restriction, Term, Unknown
+from cpdsl.lower.images import identity, selects_entries, tidy, view_of
+from cpdsl.lower.layers import layers, whole_box
+from cpdsl.lower.tensors import varying_image
+from cpdsl.plan import Block, Demand, Spring, Step, Tensor, Update, View
+
+_WHY: dict[str, tuple[str, str]] = {
+    "solve": ("least squares", "With no constraint the best value has a closed form."),
+    "columns": (
+        "one column at a time (HALS)",
+        "Given the other columns, each one's best value is an exact projection.",
+    ),
+    "exchange": ("exchanges between pairs of columns", "Each exchange is exact and keeps the row sums."),
+    "gradient": (
+        "projected gradient steps",
+        "The rules have one exact projection, but it joins the columns.",
+    ),
+    "atoms": (
+        "atom swaps",
+        "Each column takes the atoms that lower the cost most, with their coefficients fitted.",
+    ),
+    "procrustes": (
+        "one rotation for each slice",
+        "That keeps the cross-product exactly; all slices are done at once.",
+    ),
+    "project": ("least squares, then projection", "The named method."),
+    "gradient_step": ("one projected gradient step", "The named method."),
+}
+
+
+def blocks_of(
+    model: Model, tensors: Sequence[Tensor], springs: Sequence[Spring], steps: list[Step]
+) -> tuple[Block, ...]:
+    views = [slot.view for tensor in tensors for slot in tensor.slots] + [
+        v for s in springs for v in (s.left, s.right)
+    ]
+    blocks = []
+    for unknown in _in_order(model):
+        own_views = [view for view in views if unknown.name in view.variables]
+        block = _block(unknown, model, own_views, tensors)
+        blocks.append(block)
+        steps.append(_explained(block))
+    return tuple(blocks)
+
+
+def _in_order(model: Model) -> list[Unknown]:
+    """By mode, so that contractions are shared; but first whatever only follows the other factors."""
+    uses: dict[Unknown, list[Term]] = defaultdict(list)
+    for term in model.terms:
+        for image in (*term.factors[:1], *filter(None, [term.weights]), *term.factors[1:]):
+            for unknown in image.unknowns:
+                uses[unknown].append(term)
+
+    def leads(unknown: Unknown) -> bool:
+        return bool(unknown.slices) or (
+            len(model.terms) > 1 and [len(term.modes) for term in uses[unknown]] == [2]
+        )
+
+    return list(dict.fromkeys([*sorted(uses, key=lambda unknown: not leads(unknown)), *model.unknowns]))
+
+
+def _block(unknown: Unknown, model: Model, views: Sequence[View], tensors: Sequence[Tensor]) -> Block:
+    mine = [r for r in model.restrictions if unknown in r.target.unknowns and r.rule.enforced]
+    direct = [
+        r for r in mine if selects_entries(r.target) or (isinstance(r.rule, Box) and len(r.target.parts) == 1)
+    ]
+    on_images = [r for r in mine if r not in direct]
+    box, method = whole_box(unknown, direct), model.settings.method
+    block = Block(
+        unknown.name,
+        unknown.shape[::-1],
+        "solve",
+        is_complex=unknown.is_complex,
+        is_positive=any(isinstance(r.rule, Box) and r.rule.is_nonnegative for r in mine),
+        slices=max(1, len(unknown.slices)),
+    )
+    is_lifted = any(
+        not (isinstance(view.parts[-1], str) and view.parts[-1] == unknown.name) for view in views
+    )
+
+    varying = [
+        (term, tensor)
+        for term, tensor in zip(model.terms, tensors, strict=True)
+        if term.varying and unknown in term.factors[term.varying.mode].unknowns
+    ]
+    structure = [_cross_product(term) for term, _ in varying[:1]]
+    if (
+        varying
+        and not mine
+        and len(views) == 1
+        and views[0].is_bare
+        and varying[0][1].cells.weights is None
+        and method in ("auto", "als")
+    ):
+        return replace(block, update="procrustes")
+    if varying and unknown.slices:
+        box = box & _zero_padding(varying[0][0], unknown)
+
+    counts = [r for r in direct if _counts_atoms(r)] if is_lifted and method == "auto" else []
+    if any(isinstance(r.rule, Sparse) and r.rule.along == "column" for r in counts) and box.allows_zero.all():
+        box, on_images = _screen_atoms(counts, box, on_images)
+        block = replace(block, update="atoms", atom_rules=(*_tightest(counts), box))
+        rest = layers(unknown, [r for r in direct if r not in counts and not isinstance(r.rule, Box)], Box())
+        return replace(block, splits=_demands(unknown, rest, on_images))
+
+    own = layers(unknown, direct, box)
+    demands = (*_demands(unknown, own, on_images), *structure)
+    if method == "ao_admm":
+        return replace(block, splits=demands)
+    if method != "auto":
+        return _by_name(block, model, own, demands)
+    if len(demands) != 1 or len(own) != 1 or (is_lifted and own[0].convex):
+        return replace(block, splits=demands)
+    return replace(block, update=_exact_update(own[0], is_lifted), own=own[0])
+
+
+def _tightest(counts: Sequence[Restriction]) -> list[Rule]:
+    """The tightest limit on each side."""
+    rules = sorted((r.rule for r in counts if isinstance(r.rule, Sparse)), key=lambda rule: -rule.limit)
+    return list({rule.along: rule for rule in rules}.values())
+
+
+def _exact_update(rule: Rule, is_lifted: bool) -> Update:
+    if is_lifted:
+        return "gradient"
+    if rule.splits_by in ("entry", "column"):
+        return "columns"
+    first, *rest = (part for part in rule.rules if not isinstance(part, Box))
+    is_closure = isinstance(first, Sum) and first.along == "row" and first.low == first.high and not rest
+    return "exchange" if is_closure else "gradient"
+
+
+def _demands(unknown: Unknown, own: Sequence[Rule], on_images: Sequence[Restriction]) -> tuple[Demand, ...]:
+    groups: dict[Hashable, list[Restriction]] = defaultdict(list)
+    for restriction in on_images:
+        groups[identity(restriction.target)].append(restriction)
+    bare = view_of(Image((unknown,)))
+    demands = [Demand(bare, rule) for rule in own]
+    for group in groups.values():
+        view = view_of(group[0].target)
+        demands += [Demand(view, rule) for rule in combine([r.rule for r in group])]
+    return tuple(demands)
+
+
+def _cross_product(term: Term) -> Demand:
+    assert term.varying
+    view = view_of(varying_image(term, term.factors[term.varying.mode]))
+    return Demand(view, SharedCrossProduct(term.data.shape[term.varying.across]))
+
+
+def _zero_padding(term: Term, unknown: Unknown) -> Box:
+    assert term.varying
+    real_rows = term.factors[term.varying.mode].rows
+    if real_rows is None:
+        return Box()
+    return Box(0, 0).place(unknown.shape, np.setdiff1d(np.arange(unknown.shape[0]), real_rows))
+
+
+def _counts_atoms(restriction: Restriction) -> bool:
+    rule, target = restriction.rule, tidy(restriction.target)
+    is_whole = target.rows is None and target.columns is None
+    return (
+        is_whole
+        and isinstance(rule, Sparse)
+        and (rule.along == "column" or (rule.along, rule.limit) == ("row", 1))
+    )
+
+
+def _screen_atoms(
+    counts: Sequence[Restriction], box: Box, on_images: list[Restriction]
+) -> tuple[Box, list[Restriction]]:
+    """With one atom a column, a rule on the shape of `D @ S` just rules out some atoms, or their negatives."""
+    if not any(isinstance(r.rule, Sparse) and (r.rule.along, r.rule.limit) == ("column", 1) for r in counts):
+        return box, on_images
+    left = []
+    for restriction in on_images:
+        rule, target = restriction.rule, tidy(restriction.target)
+        dictionary = target.parts[0]
+        is_shape = rule.hard and rule.scale_free and rule.order_free and rule.splits_by in ("entry", "column")
+        if not (
+            is_shape and isinstance(dictionary, Known) and len(target.parts) == 2 and target.columns is None
+        ):
+            left.append(restriction)
+            continue
+        atoms = Image((dictionary,), target.rows).evaluate({}).T[:, None]
+        size = np.abs(atoms).max(axis=(1, 2))
+        upright, negated = (
+            np.abs(rule.column(0).prox(a) - a).max(axis=(1, 2)) <= 1e-12 * size for a in (atoms, -atoms)
+        )
+        box = box & Box(np.where(negated, -np.inf, 0), np.where(upright, np.inf, 0))
+        if box.is_fixed.all():
+            message = f"No atom of {dictionary.name} is {rule.label}, so no column can be chosen."
+            raise mistake(
+                "contradiction", message, "Drop this constraint, or clean the atoms.", restriction.origin.span
+            )
+    return box, left
+
+
+def _by_name(block: Block, model: Model, own: Sequence[Rule], demands: Sequence[Demand]) -> Block:
+    method, origin = model.settings.method, model.settings.origin
+    projects = method in ("projected_als", "projected_gradient", "proximal_gradient")
+    if len(demands) > (len(own) == 1 and projects):
+        lack = "has no single projection for" if projects else "cannot keep"
+        message = (
+            f"{method} {lack} what {block.variable} must be: {', '.join(d.rule.label for d in demands)}."
+        )
+        raise mistake("method", message, "Use method=auto or method=ao_admm.", origin and origin.span)
+    if not projects or (method == "projected_als" and not own):
+        return block
+    return replace(
+        block, update="project" if method == "projected_als" else "gradient_step", own=own[0] if own else None
+    )
+
+
+def _explained(block: Block) -> Step:
+    rules = [*filter(None, [block.own]), *block.atom_rules, *(demand.rule for demand in block.splits)]
+    labels = "; ".join(dict.fromkeys(rule.label for rule in rules if rule.label != "free"))
+    how, why = _WHY[block.update]
+    if block.splits:
+        how = f"ADMM around {how}"
+        why = "No exact update covers these rules together, so each acts on a copy and the copies are drawn together."
+    return Step("Update", f"{block.variable}{f' ({labels})' if labels else ''} by {how}.", why)

@@ -1,0 +1,199 @@
+"""The scale, sign and order in which factors are reported, wherever the model leaves them free."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+import numpy as np
+
+from cpdsl.constraints import Sparse
+from cpdsl.ir import Image, Restriction, Unknown
+from cpdsl.lower.freedom import Column, Freedom, factor_names
+from cpdsl.lower.images import all_or, selects_entries
+
+Values = dict[str, np.ndarray]
+
+
+def conventional(
+    found: Mapping[str, np.ndarray], freedom: Freedom, deferred: Sequence[Restriction]
+) -> Values:
+    """The same fit, rearranged. `deferred` rules are met on the way."""
+    values = {name: np.array(matrix) for name, matrix in found.items()}
+    held = {column for rule in deferred for column in freedom.behind(rule.target)}
+
+    def size_rank(column: Column) -> tuple:
+        return (
+            column in held,
+            _has_custom(column, values),
+            not freedom.is_weight(column),
+            column.uses[0].factor,
+        )
+
+    def sign_rank(column: Column) -> tuple:
+        return _has_custom(column, values), column.uses[0].factor
+
+    _orient_slices(values, freedom)
+    sizes = _partners([c for c in freedom.in_use() if c.is_scalable], size_rank)
+    for column, partners in sizes.items():
+        if _carries_for_all(column, partners, freedom) and column not in held:
+            _move(values, column, partners, 1 / (_size(partners[0], freedom, values) or 1.0))
+        else:
+            custom = _custom(column, values)
+            _move(values, column, partners, abs(custom) if custom else _size(column, freedom, values))
+    signable = [c for c in freedom.in_use() if c.is_signable]
+    for is_complex in {column.unknown.is_complex for column in signable}:
+        for column, partners in _partners(
+            [c for c in signable if c.unknown.is_complex == is_complex], sign_rank
+        ).items():
+            lean = _custom(column, values) or _factor_column(column, freedom, values).sum()
+            _move(values, column, partners, np.sign(lean) if lean else 1.0)
+    for restriction in deferred:
+        _meet(restriction, values, freedom, sizes)
+    _sort(values, freedom)
+    return values
+
+
+def _partners(columns: list[Column], rank: Callable[[Column], tuple]) -> dict[Column, list[Column]]:
+    """For each column that has them, the columns that undo a change to it, in an order safe to apply."""
+    alike: dict[tuple, list[Column]] = defaultdict(list)
+    for column in sorted(columns, key=rank):
+        alike[tuple((use.term, use.component) for use in column.uses)].append(column)
+    partners = {column: [leader] for leader, *rest in alike.values() for column in rest}
+    for places, (leader, *_) in alike.items():
+        if len(places) > 1 and all((place,) in alike for place in places):
+            partners[leader] = [alike[(place,)][0] for place in places]
+    return partners
+
+
+def _carries_for_all(column: Column, partners: list[Column], freedom: Freedom) -> bool:
+    """A first-mode factor shared between tensors carries the size that it has in the first of them."""
+    first, *later = column.uses
+    is_once_each = len({(use.term, use.factor) for use in column.uses}) == len(
+        {use.term for use in column.uses}
+    )
+    is_coupled = bool(later) and is_once_each and all(use.term != first.term for use in later)
+    return first.factor == 0 and is_coupled and len(partners) > 1 and not freedom.is_weight(partners[0])
+
+
+def _move(values: Values, column: Column, partners: list[Column], divisor: complex) -> None:
+    if divisor:
+        values[column.unknown.name][:, column.index] /= divisor
+    for partner in partners:
+        values[partner.unknown.name][:, partner.index] *= divisor
+
+
+def _factor_column(column: Column, freedom: Freedom, values: Values) -> np.ndarray:
+    use = column.uses[0]
+    image = freedom.factor(use)[1]
+    if len(image.parts) == 1 and image.rows is None:
+        return values[column.unknown.name][:, column.index]
+    return image.evaluate(values)[:, use.component]
+
+
+def _size(column: Column, freedom: Freedom, values: Values) -> float:
+    """The norm; of a PARAFAC2 factor, the norm of one slice."""
+    term, own = freedom.model.terms[column.uses[0].term], _factor_column(column, freedom, values)
+    is_varying = term.varying is not None and term.varying.mode == column.uses[0].factor
+    slices = term.data.shape[term.varying.across] if term.varying and is_varying else 1
+    return float(np.sqrt(np.vdot(own, own).real / slices))
+
+
+def _custom(column: Column, values: Values) -> complex:
+    """What to divide the column by if a rule has its own customary scale; else 0."""
+    for restriction, place in column.rules:
+        rule = restriction.rule
+        if isinstance(rule, Sparse) and (rule.along, rule.limit) == ("column", 1):
+            return restriction.target.evaluate(values)[:, place].sum()
+        if (
+            not rule.convex
+            and (natural := rule.natural_scale(restriction.target.evaluate(values).T)) is not None
+        ):
+            return 1 / natural[place] if natural[place] else 0
+    return 0
+
+
+def _has_custom(column: Column, values: Values) -> bool:
+    return bool(_custom(column, values))
+
+
+def _orient_slices(values: Values, freedom: Freedom) -> None:
+    """In PARAFAC2 a slice's scores and its profiles can both be negated; choose scores that agree."""
+    for term in freedom.model.terms:
+        if term.varying is None:
+            continue
+        images = [term.factors[mode] for mode in (term.varying.across, term.varying.mode)]
+        columns = [column for image in images for column in freedom.behind(image)]
+        if all(map(selects_entries, images)) and not any(
+            c.rules or c.is_tied or len(c.uses) > 1 for c in columns
+        ):
+            scores, profiles = (values[image.unknowns[0].name] for image in images)
+            sizes = np.linalg.norm(profiles, axis=0) * np.linalg.norm(
+                term.factors[3 - term.varying.across - term.varying.mode].evaluate(values), axis=0
+            )
+            leading = np.linalg.svd(scores * sizes, full_matrices=False)[0][:, :1]
+            turn = np.where(leading == 0, 1, np.sign(leading))
+            scores *= turn.conj()
+            profiles *= turn.repeat(len(profiles) // len(scores), axis=0)
+
+
+def _meet(
+    restriction: Restriction, values: Values, freedom: Freedom, sizes: Mapping[Column, list[Column]]
+) -> None:
+    target, rule = restriction.target, restriction.rule
+    current = target.evaluate(values).T
+    is_dead = ~current.any(axis=1)
+    if is_dead.any() and selects_entries(target):  # no multiplier helps; its partners are zero already
+        matrix = values[target.unknowns[0].name]
+        rows, columns = all_or(target.rows, len(matrix)), all_or(target.columns, matrix.shape[1])
+        matrix[np.ix_(rows, columns[is_dead])] = rule.prox(current)[is_dead].T
+        current = target.evaluate(values).T
+    for column, multiplier in zip(freedom.behind(target), np.clip(1, *rule.rescaling(current)), strict=True):
+        if 0 < multiplier < np.inf:
+            _move(values, column, sizes[column], 1 / multiplier)
+
+
+def _sort(values: Values, freedom: Freedom) -> None:
+    """Largest first, among components that the model treats alike."""
+    model = freedom.model
+    links: dict[Column, list[Column]] = defaultdict(list)
+    for tie in model.ties:
+        left, right = freedom.behind(tie.left), freedom.behind(tie.right)
+        for a, b in zip(left or right, right or left, strict=True):
+            links[a].append(b)
+            links[b].append(a)
+    alike: dict[Hashable, list[tuple[float, list[Column]]]] = defaultdict(list)
+    seen: set[Column] = set()
+    for number, term in enumerate(model.terms):
+        images = [model.matrices[name].image for name in factor_names(term)]
+        sizes = np.prod([np.linalg.norm(image.evaluate(values), axis=0) for image in images], axis=0)
+        for component, size in enumerate(sizes):
+            bundle = _bundle(freedom.components[number, component], freedom, links)
+            if not seen.intersection(bundle) and all(_can_trade(column, freedom, links) for column in bundle):
+                key = tuple((c.signature, *((use.term, use.factor) for use in c.uses)) for c in bundle)
+                alike[key].append((size, bundle))
+            seen.update(bundle)
+    before = {name: matrix.copy() for name, matrix in values.items()}
+    for group in alike.values():
+        for (_, places), (_, bundle) in zip(group, sorted(group, key=lambda item: -item[0]), strict=True):
+            for place, column in zip(places, bundle, strict=True):
+                values[place.unknown.name][:, place.index] = before[column.unknown.name][:, column.index]
+
+
+def _bundle(first: list[Column], freedom: Freedom, links: Mapping[Column, list[Column]]) -> list[Column]:
+    """All the columns that must move when these do."""
+    bundle = list(dict.fromkeys(first))
+    for column in bundle:
+        near = [other for use in column.uses for other in freedom.components[use.term, use.component]]
+        bundle += [other for other in dict.fromkeys(near + links.get(column, [])) if other not in bundle]
+    return bundle
+
+
+def _can_trade(column: Column, freedom: Freedom, links: Mapping[Column, list[Column]]) -> bool:
+    def is_direct(image: Image) -> bool:
+        return isinstance(image.parts[-1], Unknown)
+
+    model = freedom.model
+    factors = [
+        model.matrices[name].image for use in column.uses for name in factor_names(model.terms[use.term])
+    ]
+    is_tied_to_known = column in links.get(column, [])
+    return not column.is_mixed and not is_tied_to_known and all(map(is_direct, factors))

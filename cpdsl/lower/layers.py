@@ -1,0 +1,104 @@
+"""The rules on one unknown's entries, packed into as few exact projections as possible."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from cpdsl.constraints import Box, Rule, Sparse, combine
+from cpdsl.constraints.patchwork import Patch, Patchwork
+from cpdsl.ir import Restriction, Unknown
+from cpdsl.lower.images import all_or
+
+Region = tuple[tuple[int, ...], tuple[int, ...]]  # rows, columns
+
+
+def whole_box(unknown: Unknown, restrictions: Sequence[Restriction]) -> Box:
+    boxes = [
+        r.rule.place(unknown.shape, r.target.rows, r.target.columns)
+        for r in restrictions
+        if isinstance(r.rule, Box)
+    ]
+    return reduce(Box.__and__, boxes) if boxes else Box()
+
+
+def layers(unknown: Unknown, restrictions: Sequence[Restriction], box: Box) -> list[Rule]:
+    """Each restriction selects entries of the unknown. The first layer meets `box` exactly."""
+    shaped = [r for r in restrictions if not isinstance(r.rule, Box)]
+    if not shaped:
+        return [] if box.is_open else [box]
+    boxed: list[list[Patch]] = []
+    unboxed: list[list[Patch]] = []
+    for rules, rows, columns in _batches(_regions(unknown, shaped)):
+        is_whole = (
+            len(rows) == 1 and _is_all(rows[0], unknown.shape[0]) and _is_all(columns, unknown.shape[1])
+        )
+        local = box if is_whole else box.take(rows, columns)
+        joined = [rule for rule in combine([*rules, local]) if not isinstance(rule, Box)]
+        # A count of non-zeros is exact only in the layer that is delivered.
+        for rule in sorted(
+            joined, key=lambda rule: (not any(isinstance(r, Sparse) for r in rule.rules), rule.convex)
+        ):
+            _pack(Patch(rule, rows, columns), boxed if rule.box or local.is_open else unboxed)
+    ground = None if box.is_open else box
+    packed = [_as_rule(patches, ground, unknown) for patches in boxed + unboxed]
+    return packed if boxed or ground is None else [ground, *packed]
+
+
+def _is_all(index: np.ndarray, size: int) -> bool:
+    return np.array_equal(index, np.arange(size))
+
+
+def _regions(unknown: Unknown, restrictions: Sequence[Restriction]) -> dict[Region, list[Rule]]:
+    by_rows: dict[tuple[int, ...], list[Restriction]] = defaultdict(list)
+    for restriction in restrictions:
+        by_rows[tuple(all_or(restriction.target.rows, unknown.shape[0]).tolist())].append(restriction)
+    regions: dict[Region, list[Rule]] = defaultdict(list)
+    for rows, group in by_rows.items():
+        spans = [tuple(all_or(r.target.columns, unknown.shape[1]).tolist()) for r in group]
+        if len(set(spans)) > 1 and all(
+            r.rule.order_free and r.rule.splits_by in ("entry", "column") for r in group
+        ):
+            covers: dict[tuple[int, ...], list[int]] = defaultdict(list)
+            for column in range(unknown.shape[1]):
+                covers[tuple(n for n, span in enumerate(spans) if column in span)].append(column)
+            regions |= {
+                (rows, tuple(columns)): [group[n].rule for n in cover]
+                for cover, columns in covers.items()
+                if cover
+            }
+        else:
+            for restriction, span in zip(group, spans, strict=True):
+                regions[rows, span].append(restriction.rule)
+    return regions
+
+
+def _batches(regions: dict[Region, list[Rule]]) -> list[tuple[list[Rule], np.ndarray, np.ndarray]]:
+    """Regions under the very same rules, as PARAFAC2 slices of one length are, go together."""
+    alike: dict[tuple, list[tuple[int, ...]]] = defaultdict(list)
+    for (rows, columns), rules in regions.items():
+        alike[tuple(rules), len(rows), columns].append(rows)
+    return [(list(rules), np.array(rows), np.array(columns)) for (rules, _, columns), rows in alike.items()]
+
+
+def _pack(patch: Patch, packed: list[list[Patch]]) -> None:
+    for layer in packed:
+        if not any(
+            np.isin(patch.rows, other.rows).any() and np.isin(patch.columns, other.columns).any()
+            for other in layer
+        ):
+            layer.append(patch)
+            return
+    packed.append([patch])
+
+
+def _as_rule(patches: list[Patch], ground: Box | None, unknown: Unknown) -> Rule:
+    first = patches[0]
+    if (
+        len(patches) == len(first.rows) == 1
+        and _is_all(first.rows[0], unknown.shape[0])
+        and _is_all(first.columns, unknown.shape[1])
+    ):
+        return first.rule
+    return Patchwork(tuple(patches), ground)

@@ -1,0 +1,147 @@
+"""Equations between unknowns, eliminated: entries that must be equal become one entry."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cpdsl.constraints import EqualEntries
+from cpdsl.errors import mistake
+from cpdsl.ir import Image, Known, Model, Restriction, Tie, Unknown
+from cpdsl.lower.images import all_or
+from cpdsl.plan import Step
+
+
+def components(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Label `size` items from 0, in order, so that `first[i]` and `second[i]` get the same label."""
+    labels = np.arange(size)
+    while (labels[first] != labels[second]).any():
+        least = np.minimum(labels[first], labels[second])
+        np.minimum.at(labels, first, least)
+        np.minimum.at(labels, second, least)
+        labels = labels[labels]
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def merge(model: Model, steps: list[Step]) -> tuple[Model, dict[str, Image]]:
+    """The model in terms of fewer unknowns, and each former unknown as an image of them.
+
+    PARAFAC2 slices of different length are also padded to one length here.
+    """
+    images = {unknown.name: _padded(unknown) for unknown in model.unknowns}
+    equations = [tie for tie in model.ties if tie.sd is None]
+    if not equations and all(image.rows is None for image in images.values()):
+        return model, images
+    for tie in equations:
+        _require_selections(tie)
+    names = list(images)
+    ends = np.array(
+        [[names.index(side.unknowns[0].name) for side in (t.left, t.right)] for t in equations], int
+    )
+    groups = components(len(names), *ends.reshape(-1, 2).T)
+    extra: list[Restriction] = []
+    for group in sorted({groups[left] for left, _ in ends}):
+        members = [unknown for unknown, label in zip(model.unknowns, groups, strict=True) if label == group]
+        own = [tie for tie, (left, _) in zip(equations, ends, strict=True) if groups[left] == group]
+        merged, rule = _merge_group(members, own)
+        images |= merged
+        extra += [Restriction(Image(merged[members[0].name].parts), rule, own[0].origin)] if rule else []
+        decision = f"{'; '.join(tie.origin.text for tie in own)}: the equal entries are found once."
+        steps.append(Step("Coupling", decision, "The equation then holds exactly, at no cost."))
+    return _substituted(model, images, extra), images
+
+
+def _require_selections(tie: Tie) -> None:
+    if any(len(side.parts) > 1 or side.unknowns[0].slices for side in (tie.left, tie.right)):
+        raise mistake(
+            "unsolvable",
+            "This equation defines no matrix, and its sides are more than selections of free factors.",
+            "Put a single name on the left, as in C2 = W @ C1, or couple loosely: left ~ normal(right, sd=0.01).",
+            tie.origin.span,
+        )
+
+
+def _padded(unknown: Unknown) -> Image:
+    if len(set(unknown.slices)) <= 1:
+        return Image((unknown,))
+    longest, count = max(unknown.slices), len(unknown.slices)
+    whole = replace(unknown, shape=(longest * count, unknown.shape[1]), slices=(longest,) * count)
+    return Image((whole,), padded_rows(unknown.slices))
+
+
+def padded_rows(lengths: tuple[int, ...]) -> np.ndarray:
+    """Where the slices' rows lie once each slice is as long as the longest."""
+    return np.flatnonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
+
+
+def _merge_group(members: list[Unknown], ties: list[Tie]) -> tuple[dict[str, Image], EqualEntries | None]:
+    """Lay the unknowns along the diagonal of one matrix, then fuse the rows and columns that are tied."""
+    corners = np.cumsum([(0, 0), *(unknown.shape for unknown in members)], axis=0)
+    corner = {unknown.name: corners[n] for n, unknown in enumerate(members)}
+
+    def places(image: Image, axis: int) -> np.ndarray:
+        (unknown,) = image.unknowns
+        return corner[unknown.name][axis] + all_or((image.rows, image.columns)[axis], unknown.shape[axis])
+
+    def entries(image: Image) -> np.ndarray:
+        return (places(image, 0)[:, None] * corners[-1][1] + places(image, 1)).ravel()
+
+    def linked(size: int, find: Callable[[Image], np.ndarray]) -> np.ndarray:
+        return components(
+            size, *(np.concatenate([find(t.left if side else t.right) for t in ties]) for side in (0, 1))
+        )
+
+    rows, columns = (linked(corners[-1][axis], partial(places, axis=axis)) for axis in (0, 1))
+    equal = linked(corners[-1].prod(), entries)
+    used = np.concatenate([entries(Image((unknown,))) for unknown in members])
+    fused = (rows[:, None] * len(columns) + columns).ravel()
+    keeps_rows = all(len(set(rows[places(Image((u,)), 0)])) == u.shape[0] for u in members)
+    rule = None
+    if not keeps_rows or len(set(fused[used])) != len(set(equal[used])):
+        rows, columns = np.arange(len(rows)), np.arange(len(columns))
+        rule = EqualEntries(equal.reshape(len(rows), -1).T)
+    shape = int(rows.max()) + 1, int(columns.max()) + 1
+    whole = Unknown(" and ".join(corner), shape, all(unknown.is_complex for unknown in members))
+    return {
+        u.name: Image((whole,), rows[places(Image((u,)), 0)], columns[places(Image((u,)), 1)])
+        for u in members
+    }, rule
+
+
+def _substitute(image: Image, images: Mapping[str, Image]) -> Image:
+    parts: list[Known | Unknown] = []
+    rows = columns = None
+    for at, part in enumerate(image.parts):
+        if isinstance(part, Known):
+            parts.append(part)
+            continue
+        new = images[part.name]
+        (whole,) = new.unknowns
+        if at == 0:
+            rows = new.rows
+        elif new.rows is not None:
+            parts.append(Known("rows", np.eye(whole.shape[0])[new.rows]))
+        parts.append(whole)
+        if at == len(image.parts) - 1:
+            columns = new.columns
+        elif new.columns is not None:
+            parts.append(Known("columns", np.eye(whole.shape[1])[:, new.columns]))
+    return Image(tuple(parts), rows, columns).take(image.rows, image.columns)
+
+
+def _substituted(model: Model, images: Mapping[str, Image], extra: list[Restriction]) -> Model:
+    def new(image: Image) -> Image:
+        return _substitute(image, images)
+
+    return replace(
+        model,
+        unknowns=tuple(dict.fromkeys(image.unknowns[0] for image in images.values())),
+        matrices={name: replace(matrix, image=new(matrix.image)) for name, matrix in model.matrices.items()},
+        terms=tuple(
+            replace(term, factors=tuple(map(new, term.factors)), weights=term.weights and new(term.weights))
+            for term in model.terms
+        ),
+        restrictions=(*(replace(r, target=new(r.target)) for r in model.restrictions), *extra),
+        ties=tuple(replace(t, left=new(t.left), right=new(t.right)) for t in model.ties if t.sd is not None),
+    )

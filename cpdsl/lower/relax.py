@@ -1,0 +1,137 @@
+"""The relaxed problem, whose quick solutions become starts for a model with richer constraints."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.constraints import Box
+from cpdsl.ir import Image, Known, Model, Origin, Restriction, Settings, Unknown
+from cpdsl.lower.blocks import blocks_of
+from cpdsl.lower.freedom import Freedom, factor_names
+from cpdsl.lower.images import identity, selects_entries, tidy, view_of
+from cpdsl.lower.merge import components, padded_rows
+from cpdsl.lower.tensors import slots_of, varying_image
+from cpdsl.lower.weigh import Weighed
+from cpdsl.plan import Block, Family, Relaxation, Step, Tensor
+
+
+def is_plain(model: Model, blocks: Sequence[Block]) -> bool:
+    """Whether the model is no harder than its relaxation would be."""
+    images = [model.matrices[name].image for term in model.terms for name in factor_names(term)]
+    has_maps = any(
+        image.unknowns and (len(image.parts) > 1 or tidy(image).columns is not None) for image in images
+    )
+    has_rules = any(
+        block.splits
+        or not (
+            block.own is None or (isinstance(block.own, Box) and block.own.is_uniform and block.own.is_cone)
+        )
+        for block in blocks
+    )
+    return not (has_maps or has_rules or model.ties)
+
+
+def relax(
+    freedom: Freedom, tensors: Sequence[Tensor], weighed: Sequence[Weighed], steps: list[Step]
+) -> Relaxation:
+    model = freedom.model
+    free: dict[Hashable, Unknown] = {}
+    views, restrictions, terms, relaxed = {}, [], [], []
+    for term, tensor, weighing in zip(model.terms, tensors, weighed, strict=True):
+        images = []
+        for factor, name in enumerate(factor_names(term)):
+            image = model.matrices[name].image
+            rows = term.factor_rows[factor] if factor < len(term.modes) else None
+            is_varying = term.varying is not None and factor == term.varying.mode
+            whole, slices = image, ()
+            if term.varying and is_varying:
+                whole, slices = (
+                    varying_image(term, image),
+                    (term.data.shape[factor],) * term.data.shape[term.varying.across],
+                )
+                rows = (
+                    padded_rows(tuple(a.size for a in term.data.slice_axes))
+                    if term.data.ragged_mode
+                    else None
+                )
+            if image.unknowns and identity(image) not in free:
+                unknown = Unknown(name, whole.shape, any(u.is_complex for u in image.unknowns), slices)
+                free[identity(image)], views[name] = unknown, view_of(whole)
+                if not is_varying and _is_nonnegative(image, model):
+                    restrictions.append(Restriction(Image((unknown,)), Box(0), Origin("")))
+            images.append((Image((free[identity(image)],)) if image.unknowns else image).take(rows))
+        count = len(term.modes)
+        terms.append(
+            replace(term, factors=tuple(images[:count]), weights=images[count] if term.weights else None)
+        )
+        relaxed.append(replace(tensor, slots=slots_of(term, weighing, images)))
+    easy = Model(tuple(free.values()), {}, tuple(terms), tuple(restrictions), settings=Settings())
+    relaxed = [replace(tensor, carrier=_carrier(tensor, relaxed)) for tensor in relaxed]
+    families = _families(freedom, relaxed)
+    decision = "Half of the starts begin from a fit with only non-negativity" + (
+        ", in the best order of its components." if families else "."
+    )
+    steps.append(
+        Step("Starts", decision, "Tight constraints trap random starts; the other half stays random.")
+    )
+    return Relaxation(tuple(relaxed), blocks_of(easy, relaxed, (), []), views, families)
+
+
+def _carrier(tensor: Tensor, tensors: Sequence[Tensor]) -> int | None:
+    names = [name for other in tensors for slot in other.slots for name in slot.view.variables]
+    private = [
+        n for n, slot in enumerate(tensor.slots) if [names.count(v) for v in slot.view.variables] == [1]
+    ]
+    return tensor.carrier if tensor.carrier in private else private[0] if private else None
+
+
+def _is_nonnegative(image: Image, model: Model) -> bool:
+    boxes = [r for r in model.restrictions if isinstance(r.rule, Box) and r.rule.is_nonnegative]
+    if any(identity(r.target) == identity(image) for r in boxes):
+        return True
+    covered = {
+        r.target.unknowns[0]
+        for r in boxes
+        if selects_entries(r.target) and r.target.shape == r.target.parts[0].shape
+    }
+    return all(
+        np.isrealobj(p.values) and (p.values >= 0).all() if isinstance(p, Known) else p in covered
+        for p in image.parts
+    )
+
+
+def _families(freedom: Freedom, tensors: Sequence[Tensor]) -> tuple[Family, ...]:
+    names = [{name for slot in tensor.slots for name in slot.view.variables} for tensor in tensors]
+    sharing = np.array([[bool(a & b) for b in names] for a in names])
+    labels = components(len(tensors), *np.nonzero(sharing))
+    families = []
+    for label in range(labels.max() + 1):
+        members = np.flatnonzero(labels == label).tolist()
+        if any(not slot.view.variables for number in members for slot in tensors[number].slots):
+            continue  # a known factor has set the order already
+        roles = [
+            tuple(_role(freedom, n, component, members) for n in members)
+            for component in range(tensors[members[0]].rank)
+        ]
+        if len(set(roles)) > 1:
+            families.append(
+                Family(
+                    tuple(sorted(set().union(*(names[n] for n in members)))), tuple(map(roles.index, roles))
+                )
+            )
+    return tuple(families)
+
+
+def _role(freedom: Freedom, number: int, component: int, members: list[int]) -> Hashable:
+    """Equal for components of a tensor that can trade places without changing the model."""
+    term, columns = freedom.model.terms[number], freedom.components[number, component]
+    if len(columns) < len(factor_names(term)) or any(len(factor.unknowns) > 1 for factor in term.factors):
+        return component
+    return tuple(
+        column.signature
+        if not column.is_tied
+        and all(use.term in members and use.component == component for use in column.uses)
+        else (column.unknown.name, column.index)
+        for column in columns
+    )

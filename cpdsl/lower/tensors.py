@@ -1,0 +1,113 @@
+"""Each data term as the engine's tensor: its slots, and the core that its starts run on."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpdsl.dataset import SLAB_BYTES
+from cpdsl.errors import mistake
+from cpdsl.ir import Image, Known, Settings, Term, Unknown
+from cpdsl.lower.images import view_of
+from cpdsl.lower.merge import padded_rows
+from cpdsl.lower.weigh import Weighed, plan_mode, require_memory
+from cpdsl.plan import Slot, Step
+
+SMALL_CELLS = 8000  # below this a sweep's time is all overhead, and compression saves nothing
+SMALL_MASKED_CELLS = 60_000
+SPARSEST = 0.3  # with less than this share observed, a filled-in copy says too little about the data
+
+
+def varying_image(term: Term, image: Image) -> Image:
+    """A PARAFAC2 factor with its padding rows."""
+    first = image.parts[0]
+    if isinstance(first, Unknown):
+        return Image(image.parts, None, image.columns)
+    if term.data.ragged_mode is None:
+        return image
+    lengths = tuple(axis.size for axis in term.data.slice_axes)
+    padded = np.zeros((len(lengths) * max(lengths), first.shape[1]), first.values.dtype)
+    padded[padded_rows(lengths)] = first.values if image.rows is None else first.values[image.rows]
+    return Image((Known(first.name, padded), *image.parts[1:]), None, image.columns)
+
+
+def slots_of(term: Term, weighed: Weighed, images: Sequence[Image]) -> tuple[Slot, ...]:
+    """`images` are the term's factors, and then its weights if it has any."""
+    slots = []
+    for mode, image in enumerate(images[: len(term.modes)]):
+        image = image.take(rows=weighed.kept_rows.get(mode))
+        scale, whitener = weighed.row_scales.get(mode), weighed.whiteners.get(mode)
+        grid = image.shape[0], 1
+        if term.varying and mode == term.varying.mode:
+            image, grid = (
+                varying_image(term, image),
+                (term.data.shape[term.varying.across], term.data.shape[mode]),
+            )
+            scale = None if scale is None else np.tile(scale, grid[0])
+            whitener = None if whitener is None else np.kron(np.eye(grid[0]), whitener)
+        slots.append(Slot(view_of(image, scale, whitener), plan_mode(term, mode), grid))
+    return (*slots, *(Slot(view_of(weights), 0, (1, 1)) for weights in images[len(term.modes) :]))
+
+
+def core_shape(
+    term: Term, weighed: Weighed, settings: Settings, memory: int | None, steps: list[Step]
+) -> tuple[int, ...] | None:
+    core, reason = _choose_core(term, weighed, settings)
+    shape, values = weighed.cells.weighted.shape, weighed.cells.weighted
+    if not isinstance(values, np.ndarray):
+        vectors = 5 * (core[0] if core else term.rank * min(settings.starts, 16))
+        needed = vectors * math.prod(shape[1:]) * values.dtype.itemsize + 4 * max(
+            SLAB_BYTES, math.prod(shape[1:]) * 8
+        )
+        require_memory(term, needed, memory, "several of its first mode's rows must be held at once")
+        reason += " It stays on disk and is read in slabs."
+    if core is None:
+        steps.append(Step("Compression", f"{term.name} is not compressed.", reason))
+        return None
+    decision = (
+        f"Starts run on a {' × '.join(map(str, core))} core of {term.name}; the best finish on the full data."
+    )
+    steps.append(Step("Compression", decision, reason))
+    return core
+
+
+def _choose_core(term: Term, weighed: Weighed, settings: Settings) -> tuple[tuple[int, ...] | None, str]:
+    shape, weights = weighed.cells.weighted.shape, None if weighed.correlation else weighed.cells.weights
+    if isinstance(settings.compress, tuple):
+        return _asked_core(term, shape, settings.compress), "The model asks for that size."
+    if settings.compress == "off" or settings.method != "auto":
+        return (
+            None,
+            "The model turns it off." if settings.compress == "off" else "A named method runs as published.",
+        )
+    cells, survey = math.prod(shape), term.data.survey
+    modes = {1} if term.varying else set(range(len(shape)))
+    reason = "Factors stay in their own space, so every constraint holds there."
+
+    def core_on(modes: set[int]) -> tuple[int, ...]:
+        return tuple(min(n, 2 * term.rank + 4) if mode in modes else n for mode, n in enumerate(shape))
+
+    if weights is not None:
+        even = {mode for mode in modes if weights.shape[mode] == 1}
+        if 3 * math.prod(core_on(even)) <= cells:
+            modes, reason = even, "Those modes do not change which cells count, so the mask stays exact."
+        elif cells < SMALL_MASKED_CELLS or survey.observed < SPARSEST * cells:
+            return None, "Its cells' weights change along every mode, and it is small or mostly missing."
+        else:
+            has_gaps = survey.observed_by_cell is not None and not survey.observed_by_cell.all()
+            modes = modes & {0} if has_gaps and not term.varying else modes
+            reason = "For the starts alone, a rough fit stands in for the cells that only some rows lack."
+    if cells < SMALL_CELLS or 1.5 * math.prod(core_on(modes)) > cells:
+        return None, "It is too small to gain from it."
+    return core_on(modes), reason
+
+
+def _asked_core(term: Term, shape: tuple[int, ...], sizes: tuple[int, ...]) -> tuple[int, ...]:
+    if len(sizes) != len(term.modes):
+        message = f"compress gives {len(sizes)} sizes, but {term.name} has {len(term.modes)} modes."
+        raise mistake(
+            "compress", message, "Give one size for each mode, or write compress=auto.", term.origin.span
+        )
+    if term.varying:
+        sizes = shape[0], next(size for mode, size in enumerate(sizes) if plan_mode(term, mode))
+    return tuple(map(min, sizes, shape))

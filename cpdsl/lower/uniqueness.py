@@ -1,0 +1,62 @@
+"""Models whose factors the data cannot determine, as far as their structure alone tells."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cpdsl.constraints.sparsity import LowRank
+from cpdsl.errors import Diagnostic
+from cpdsl.ir import Image, Known, Term
+from cpdsl.kernels.linalg import unit_columns
+from cpdsl.lower.freedom import Freedom
+
+
+def ambiguities(freedom: Freedom) -> Iterator[Diagnostic]:
+    for term in freedom.model.terms:
+        if term.rank > 1 and len(term.modes) <= 3 and (message := _ambiguity(term, freedom)):
+            remedy = "The fit is still right. Constraints on those factors, such as zero patterns, can narrow them down."
+            yield Diagnostic("not-unique", message, remedy, term.origin.span, "warning")
+
+
+def _ambiguity(term: Term, freedom: Freedom) -> str:
+    free = [
+        name for name, image in zip(term.factor_names, term.factors, strict=True) if _is_loose(image, freedom)
+    ]
+    if len(term.modes) == 2:
+        columns = [column for image in term.factors for column in freedom.behind(image)]
+        if len(free) == 2 and not any(column.rules for column in columns):
+            return (
+                f"{term.name} is a matrix, so {' and '.join(free)} can be rotated without changing the fit."
+            )
+        return ""
+    for name, image in zip(term.factor_names, term.factors, strict=True):
+        others = [other for other in free if other != name]
+        if len(others) == 2 and (which := _sharing(image, term.rank, freedom)):
+            return (
+                f"{which} a column of {name} can be mixed in {' and '.join(others)} without changing the fit."
+            )
+    return ""
+
+
+def _is_loose(image: Image, freedom: Freedom) -> bool:
+    """Whether mixing its columns a little could leave every rule on it intact."""
+    columns = freedom.behind(image)
+    rules = [restriction.rule for column in columns for restriction, _ in column.rules]
+    is_private = all(len(column.uses) == 1 and not column.is_tied for column in columns)
+    return (
+        bool(columns) and is_private and all(rule.order_free and rule.splits_by != "matrix" for rule in rules)
+    )
+
+
+def _sharing(image: Image, rank: int, freedom: Freedom) -> str:
+    columns, last = freedom.behind(image), image.parts[-1]
+    if isinstance(last, Known):
+        units = unit_columns(Image((last,), None, image.columns).evaluate({}).T)
+        is_shared = np.abs(units.conj() @ units.T) > 1 - 1e-12
+    else:
+        is_shared = np.array([[a is b for b in columns] for a in columns])
+    if len(sharers := np.flatnonzero(is_shared.sum(axis=1) > 1)):
+        return f"Components {', '.join(str(n + 1) for n in np.flatnonzero(is_shared[sharers[0]]))} and any others that share"
+    is_narrow = len(image.unknowns) > 1 and last.shape[0] < rank
+    is_low_rank = any(isinstance(r.rule, LowRank) for column in columns for r, _ in column.rules)
+    return "Any components that share" if is_narrow or is_low_rank else ""

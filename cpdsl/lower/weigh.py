@@ -1,0 +1,256 @@
+"""Missing cells and noise, turned into weighted cells and into maps on the factors' rows."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import numpy as np
+
+from cpdsl.dataset import Slabs
+from cpdsl.errors import mistake
+from cpdsl.ir import Model, Term
+from cpdsl.kernels.linalg import along_modes
+from cpdsl.lower.tuned import Tuned
+from cpdsl.plan import Cells, Correlation, Step
+from cpdsl.runtime import available_memory
+
+ASSUMED_NOISE = 0.1  # of a tensor's root mean square, where its cost must be set against a stated sd
+WORKING_COPIES = 5  # of a tensor that has to be weighted or whitened in memory
+LARGEST_WHITENER = 4000
+
+
+@dataclass
+class Weighed:
+    """The maps act on a factor in this order. Keys are the modes of the tensor as declared."""
+
+    cells: Cells
+    kept_rows: dict[int, np.ndarray] = field(default_factory=dict)
+    row_scales: dict[int, np.ndarray] = field(default_factory=dict)
+    whiteners: dict[int, np.ndarray] = field(default_factory=dict)
+    correlation: Correlation | None = None
+
+
+def unit_free_weights(model: Model, steps: list[Step]) -> dict[int, float]:
+    """Weights for the tensors that state no noise, where their units would otherwise matter."""
+    if len(model.terms) == 1 and not model.ties:
+        return {}
+    has_sd = bool(model.ties) or any(term.noise.is_stated for term in model.terms)
+    weights = {}
+    for number, term in enumerate(model.terms):
+        if not term.noise.is_stated:
+            survey = term.data.survey
+            weights[number] = (survey.observed / ASSUMED_NOISE**2 if has_sd else 1) / survey.sum_squares
+            reason = (
+                f"It states no noise, so {ASSUMED_NOISE:.0%} of its root mean square is assumed; sd({term.name}) = … overrides that."
+                if has_sd
+                else "That is one over its sum of squares, so that each data set counts equally in any units."
+            )
+            steps.append(Step("Weight", f"{term.name} has weight {weights[number]:.4g}.", reason))
+    return weights
+
+
+def stated_weight(term: Term) -> float:
+    """A stated sd is in reported units, so `normalize` and `scale` only set the rows' relative weights."""
+    if not term.noise.is_stated:
+        return 1.0
+    typical = math.prod(
+        np.exp(np.log(np.abs(s)).mean()) for n, s in term.data.scaling.items() if not _has_own_noise(term, n)
+    )
+    return float(((term.noise.level or 1.0) * typical) ** -2)
+
+
+def _has_own_noise(term: Term, mode: int) -> bool:
+    noise = term.noise
+    return noise.cell_sd is not None or mode in noise.mode_sd or mode in noise.covariance
+
+
+def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Step]) -> Weighed:
+    noise, data = term.noise, term.data
+    _refuse_unsolvable(term)
+    row_scales = {n: scale for n, scale in data.scaling.items() if not _has_own_noise(term, n)}
+    row_scales |= {n: 1 / sd for n, sd in noise.mode_sd.items()}
+    changes = {
+        n: row_scales.get(n, 1) / data.scaling.get(n, 1)
+        for n in range(len(data.shape))
+        if _has_own_noise(term, n)
+    }
+    changes = {n: change for n, change in changes.items() if np.ndim(change)}
+    is_plain = not (
+        changes
+        or noise.cell_sd is not None
+        or noise.covariance
+        or noise.estimated
+        or noise.robust
+        or term.varying
+    )
+    if (missing := math.prod(data.shape) - data.survey.observed) and data.ragged_mode is None:
+        reason = "Each row gets its own normal equations from its observed cells, so nothing is imputed in the final fit."
+        steps.append(Step("Missing cells", f"{missing:,} cells of {term.name} are left out.", reason))
+    if is_plain and not missing:
+        return Weighed(Cells(data.values, None, data.survey.sum_squares), row_scales=row_scales)
+    if is_plain and not isinstance(data.values, np.ndarray):
+        return Weighed(_streamed(term, data.values), row_scales=row_scales)
+
+    values = _in_memory(term, memory)
+    for mode, change in changes.items():
+        values = values * np.expand_dims(change, tuple(n for n in range(values.ndim) if n != mode))
+    precision = None if noise.cell_sd is None else noise.cell_sd**-2.0
+    kept = (
+        {}
+        if term.varying
+        else {n: np.flatnonzero(rows) for n, rows in enumerate(data.survey.observed_by_row) if not rows.all()}
+    )
+    for mode, rows in kept.items():
+        values, precision = values.take(rows, mode), None if precision is None else precision.take(rows, mode)
+    row_scales = {n: scale[kept.get(n, slice(None))] for n, scale in row_scales.items()}
+
+    covariances = {n: c[np.ix_(kept[n], kept[n])] if n in kept else c for n, c in noise.covariance.items()}
+    covariances |= {
+        n: c
+        for n in noise.estimated
+        if (c := tuned.covariances.get((term.name, plan_mode(term, n)))) is not None
+    }
+    whiteners = {n: np.linalg.inv(np.linalg.cholesky(c)) for n, c in covariances.items()}
+    _explain_noise(term, steps)
+
+    observed = ~np.isnan(values)
+    values = np.where(observed, values, 0)
+    weights = observed if precision is None else np.where(observed, precision, 0)
+    if term.varying and data.ragged_mode is not None:  # padding is data of value zero, fitted by rows of zero
+        weights = np.where(_is_padding(term), weights.max(), weights)
+    is_tangled = any(_changes_along(weights, mode) for mode in whiteners)
+    if not is_tangled:
+        values = along_modes(whiteners, values)
+    elif term.varying and term.varying.mode in whiteners:
+        _refuse(term, "a covariance along the varying mode of PARAFAC2 together with missing cells")
+    if term.varying:
+        values, weights = _stacked(term, values), _stacked(term, weights)
+    weights = _compact(weights * tuned.trust[term.name] if term.name in tuned.trust else weights)
+    weighted = values if precision is None and term.name not in tuned.trust else weights * values
+    cells = Cells(weighted, None if (weights == 1).all() else weights, float(np.vdot(weighted, values).real))
+    correlation = Correlation({plan_mode(term, n): w for n, w in whiteners.items()}) if is_tangled else None
+    return Weighed(cells, kept, row_scales, whiteners, correlation)
+
+
+def plan_mode(term: Term, mode: int) -> int:
+    """A PARAFAC2 tensor is planned as a matrix: its slices one below the other."""
+    return mode if term.varying is None else int(mode not in (term.varying.across, term.varying.mode))
+
+
+def _stacked(term: Term, tensor: np.ndarray) -> np.ndarray:
+    assert term.varying
+    ordered = np.moveaxis(tensor, (term.varying.across, term.varying.mode), (0, 1))
+    return np.ascontiguousarray(ordered).reshape(-1, ordered.shape[2])
+
+
+def _is_padding(term: Term) -> np.ndarray:
+    data = term.data
+    assert data.ragged_mode
+    beyond = (
+        np.arange(data.shape[data.ragged_mode]) >= np.array([axis.size for axis in data.slice_axes])[:, None]
+    )
+    return np.expand_dims(beyond, 3 - data.ragged_mode)
+
+
+def _changes_along(weights: np.ndarray, mode: int) -> bool:
+    return weights.shape[mode] > 1 and bool((weights != weights.take([0], mode)).any())
+
+
+def _compact(weights: np.ndarray) -> np.ndarray:
+    for mode in range(weights.ndim):
+        if not _changes_along(weights, mode):
+            weights = weights.take([0], mode)
+    return weights.astype(float, copy=False)
+
+
+@dataclass(frozen=True)
+class _Observed:
+    """Of a tensor on disk: its cells with zero for missing, or its mask."""
+
+    values: Slabs
+    is_mask: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(float) if self.is_mask else self.values.dtype
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        block = self.values.read(start, stop)
+        return (~np.isnan(block)).astype(float) if self.is_mask else np.where(np.isnan(block), 0, block)
+
+
+def _streamed(term: Term, values: Slabs) -> Cells:
+    survey = term.data.survey
+    assert survey.observed_by_cell is not None
+    is_shared = np.isin(survey.observed_by_cell, (0, values.shape[0])).all()
+    weights = _compact(survey.observed_by_cell[None] > 0) if is_shared else _Observed(values, is_mask=True)
+    return Cells(_Observed(values, is_mask=False), weights, survey.sum_squares)
+
+
+def _in_memory(term: Term, memory: int | None) -> np.ndarray:
+    values = term.data.values
+    if isinstance(values, np.ndarray):
+        return values
+    require_memory(
+        term,
+        WORKING_COPIES * math.prod(values.shape) * values.dtype.itemsize,
+        memory,
+        "this noise model or PARAFAC2 needs it whole",
+    )
+    return values.read(0, values.shape[0])
+
+
+def require_memory(term: Term, needed: float, memory: int | None, cause: str) -> None:
+    if needed > (free := available_memory(memory)):
+        raise mistake(
+            "out-of-memory",
+            f"Fitting {term.name} needs about {needed / 1e9:.2g} GB of memory, since {cause}; {free / 1e9:.2g} GB is at hand.",
+            "Crop the data, simplify the model, or run it where there is more memory.",
+            term.origin.span,
+        )
+
+
+def _refuse(term: Term, combination: str) -> NoReturn:
+    message = f"{term.name} has {combination}, which cannot be solved exactly."
+    raise mistake("unsolvable", message, "Keep one of the two.", term.origin.span)
+
+
+def _refuse_unsolvable(term: Term) -> None:
+    noise = term.noise
+    correlated = {*noise.covariance, *noise.estimated}
+    if correlated and (noise.robust or noise.cell_sd is not None):
+        _refuse(term, f"a covariance together with {'robust' if noise.robust else 'an sd for each cell'}")
+    if not term.varying:
+        return
+    across, mode = term.varying.across, term.varying.mode
+    if across in correlated:
+        _refuse(term, "a covariance between the slices of PARAFAC2")
+    is_large = term.data.shape[across] * term.data.shape[mode] > LARGEST_WHITENER
+    if mode in noise.estimated or (mode in correlated and (is_large or term.data.ragged_mode is not None)):
+        _refuse(
+            term,
+            f"PARAFAC2 with a covariance on the varying mode that is estimated, ragged or over {LARGEST_WHITENER} rows in all",
+        )
+
+
+def _explain_noise(term: Term, steps: list[Step]) -> None:
+    noise = term.noise
+    if noise.cell_sd is not None or noise.mode_sd:
+        steps.append(
+            Step(
+                "Noise",
+                f"Each cell of {term.name} is weighted by one over its variance.",
+                "That is the maximum likelihood fit.",
+            )
+        )
+    if modes := [term.modes[mode] for mode in (*noise.covariance, *noise.estimated)]:
+        source = "The covariance is estimated from the residuals of a first fit. " if noise.estimated else ""
+        reason = f"{source}Constraints still act on the factors as named."
+        steps.append(Step("Noise", f"{term.name} is whitened along {', '.join(modes)}.", reason))
+    if noise.robust:
+        decision = f"Cells of {term.name} with large residuals are down-weighted (Cauchy cost), in rounds."
+        steps.append(Step("Noise", decision, "The residuals' typical size is only known after a first fit."))

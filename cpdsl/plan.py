@@ -1,0 +1,179 @@
+"""A solver plan: everything that the engine needs, with the reason for each choice.
+
+Arrays are transposed stacks, `[start, column, row]`, as in `constraints.rule`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from cpdsl.constraints.rule import Rule
+from cpdsl.dataset import Slabs
+from cpdsl.errors import Diagnostic
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A matrix computed from variables: the product of `parts`, then some of its rows, then scaled.
+
+    A part is a variable's name or a constant. `rows` holds no row twice.
+    """
+
+    parts: tuple[str | np.ndarray, ...]
+    shape: tuple[int, int]  # columns, rows
+    rows: np.ndarray | None = None
+    row_scale: np.ndarray | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def is_bare(self) -> bool:
+        return len(self.parts) == len(self.variables) == 1 and self.rows is None and self.row_scale is None
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One factor of a tensor. Slots of one mode multiply entry by entry.
+
+    The mode's rows form a grid, and `grid` has a 1 where the slot is constant: explicit weights are
+    (1, 1), and in PARAFAC2 the slices' scores are (slices, 1) and the varying factor (slices, rows).
+    """
+
+    view: View
+    mode: int
+    grid: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The cost `sum(weights * |data - model|²)`. `weighted` is `weights * data`, and zero where missing."""
+
+    weighted: np.ndarray | Slabs
+    weights: np.ndarray | Slabs | None  # size 1 along any mode in which they do not change
+    total: float  # the cost of a model that is all zero
+
+
+@dataclass(frozen=True, eq=False)
+class Correlation:
+    """Noise correlated along modes in which cells are missing. Keys are modes."""
+
+    whiteners: Mapping[int, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    cells: Cells
+    slots: tuple[Slot, ...]
+    rank: int
+    weight: float = 1.0
+    core_shape: tuple[int, ...] | None = None  # where the starts run on a compressed copy
+    carrier: int | None = None  # the slot that is free to take each component's size
+    correlation: Correlation | None = None
+    outlier_scale: float | None = None  # robust: the weighted residual at which a cell counts half
+
+
+@dataclass(frozen=True, eq=False)
+class Spring:
+    """The cost `weight * |left - right|²`."""
+
+    left: View
+    right: View
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """A rule on a view of the block's variable."""
+
+    view: View
+    rule: Rule
+
+
+Update = Literal[
+    "solve", "columns", "exchange", "gradient", "atoms", "procrustes", "project", "gradient_step"
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One variable and how it is updated. `own` is met exactly by the update; `splits` need ADMM."""
+
+    variable: str
+    shape: tuple[int, int]  # columns, rows
+    update: Update
+    own: Rule | None = None
+    splits: tuple[Demand, ...] = ()
+    atom_rules: tuple[Rule, ...] = ()  # for "atoms": the limits on their number, and any bounds
+    is_complex: bool = False
+    is_positive: bool = False  # random starts are drawn positive
+    slices: int = 1  # of a PARAFAC2 factor, whose rows are that many equal groups
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Factors whose components can only be reordered together. Order within a class makes no difference."""
+
+    variables: tuple[str, ...]
+    classes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Relaxation:
+    """An easier problem with a free variable for each factor, whose solutions become starts."""
+
+    tensors: tuple[Tensor, ...]
+    blocks: tuple[Block, ...]
+    views: Mapping[str, View]  # each free variable's counterpart in the real problem
+    families: tuple[Family, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Starting values for a view; NaN where none is given."""
+
+    view: View
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Search:
+    starts: int
+    seed: int
+    tolerance: float
+    max_iterations: int
+    extrapolate: bool = True
+    refine: bool = True  # revive dead components and drop hopeless starts; a named method does neither
+    all_at_once: Literal["", "unit_gradient", "unit_gradient_optimal"] = ""
+    options: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    topic: str
+    decision: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    tensors: tuple[Tensor, ...]
+    blocks: tuple[Block, ...]
+    search: Search
+    springs: tuple[Spring, ...] = ()
+    relaxation: Relaxation | None = None
+    given: tuple[Given, ...] = ()
+    steps: tuple[Step, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
+
+    def __str__(self) -> str:
+        lines: list[str] = []
+        for number, step in enumerate(self.steps, 1):
+            lines += [f"{number:2}. {step.topic}: {step.decision}", f"    Why: {step.reason}"]
+        return "\n".join(lines)
