@@ -8,18 +8,17 @@ import numpy as np
 
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
-from cpdsl.data.readers.names import MEASURED, kind_of, sizes
+from cpdsl.data.readers.grids import is_in_order
+from cpdsl.data.readers.names import LIGHT, MEASURED, kind_of, sizes
 from cpdsl.data.readers.stored import Stored
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
-
-_LIGHT = ("emission", "excitation", "wavelength")
 
 
 def mode_order(block: Block, modes: Sequence[str]) -> list[int]:
     """For each mode, its dimension: by name, else by kind, else in the order that the file has."""
     order: dict[int, int] = {}
-    for key in (str.casefold, kind_of, lambda name: kind_of(name) in _LIGHT):
+    for key in (str.casefold, kind_of, lambda name: kind_of(name) in LIGHT):
         free = [i for i in range(len(modes)) if i not in order]
         unused = [j for j in range(len(modes)) if j not in order.values()]
         for i in free:
@@ -40,7 +39,8 @@ def in_mode_order(block: Block, modes: tuple[str, ...] | None) -> Block:
         )
         remedy = "Name one mode for each dimension."
         if len(block.shape) < len(modes):
-            remedy += ' If it is unfolded, give its sizes in load(...): shape=[5, 201, 61] or shape="DimX".'
+            remedy += " To fold it, add its sizes to load(...), as in shape=[5, 201, 61] or "
+            remedy += f'shape="DimX", or name its key columns, as in keys={{{modes[0]}: "Name", ...}}.'
         raise mistake("wrong-order", message, remedy)
     order = mode_order(block, modes)
     if order == sorted(order):
@@ -55,11 +55,13 @@ def _settled(axis: Axis, kind: str, is_first: bool) -> Axis:
         return axis
     if kind == "sample" or (not kind and any(re.match(r"0\d", label) for label in axis.labels or ())):
         return replace(axis, measured=False)
-    if axis.labels is not None and all(re.fullmatch(r"[-+−\d.,eE\s]+", label) for label in axis.labels):
+    if axis.labels is not None and re.fullmatch(r"[-+−\d.,eE\s]+", "".join(axis.labels)):
         axis = replace(axis, labels=None)
-    steps = np.diff(np.asarray(axis.values))
-    in_order = len(steps) > 1 and ((steps > 0).all() or (steps < 0).all())
-    counts = in_order and min(np.asarray(axis.values)) in (0, 1) and (abs(steps) == 1).all()
+    values = np.asarray(axis.values)
+    in_order = axis.size > 2 and is_in_order(values)
+    counts = (
+        in_order and values.min() in (0, 1) and np.ptp(values) == axis.size - 1 and not (values % 1).any()
+    )
     unnamed = (
         not kind and axis.unit != "m/z" and (axis.measured or (in_order and not is_first and not counts))
     )
@@ -71,7 +73,7 @@ def ascending(block: Block, dimension: int, mode: str, is_first: bool) -> Block:
     kind = kind_of(mode) or kind_of(block.titles[dimension])
     axis = _settled(block.axes[dimension], kind, is_first)
     block = block.with_axis(dimension, axis)
-    if kind in _LIGHT and axis.values is None and axis.labels:
+    if kind in LIGHT and axis.values is None and axis.labels:
         words = [label for label in axis.labels if not re.fullmatch(r"[\d.,]+", label)]
         if 0 < 2 * len(words) < axis.size:
             message = f'{block.name} has "{words[0][:40]}" among the wavelengths of {mode or kind}.'
@@ -108,12 +110,6 @@ def finish(block: Block, request: Request) -> Dataset:
     if isinstance(values, np.ndarray):
         values = np.asarray(values, order="C")
     ragged = len({axis.size for axis in block.slice_axes}) > 1
-    slice_axes = block.slice_axes
-    if slice_axes and (
-        block.axes[0].size != len(slice_axes) or kind_of(block.titles[0]) not in ("", "sample")
-    ):
-        if ragged:
-            message = f"The slices of {block.name} differ in length, so their mode must come first."
-            raise mistake("ragged-order", message, "Declare the modes as in X(sample, time, spectrum).")
-        slice_axes = ()
-    return Dataset(values, block.axes, block.slice_mode if ragged else None, slice_axes, notes=block.notes)
+    return Dataset(
+        values, block.axes, block.slice_mode if ragged else None, block.slice_axes, notes=block.notes
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from cpdsl.data.readers.stored import Stored
 from cpdsl.dataset import Axis
+from cpdsl.errors import mistake
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,11 @@ class Block:
         return replace(self, axes=tuple(axes), titles=tuple(titles))
 
     def transposed(self, order: Sequence[int]) -> Block:
+        if self.slice_axes and order[0]:
+            if len({axis.size for axis in self.slice_axes}) > 1:
+                message = f"The slices of {self.name} differ in length, so their mode must come first."
+                raise mistake("ragged-order", message, "Declare the modes as in X(sample, time, spectrum).")
+            return replace(self, slice_mode=None, slice_axes=()).transposed(order)
         return replace(
             self,
             values=self.values.transpose(tuple(order)),

@@ -36,13 +36,20 @@ def read_sheets(source: Source, request: Request) -> list[Sheet]:
     return sheets
 
 
-def _text(source: Source, content: bytes, request: Request) -> Sheet:
+def read_text(name: str, content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    text = str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=10, steps=1).best() or "\0")
-    if content and "\0" in text:
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10, steps=1, preemptive_behaviour=False)
+    # Tables have too few letters to judge by, so the first encoding that fits is taken.
+    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="\0"))
+    if "\0" in text.rstrip("\0"):
         remedy = "Export it from the instrument's program as text, CSV or Excel."
-        raise mistake("unreadable-file", f"{source.name} is not text, nor a format that cpdsl reads.", remedy)
+        raise mistake("unreadable-file", f"{name} is not text, nor a format that cpdsl reads.", remedy)
+    return text
+
+
+def _text(source: Source, content: bytes, request: Request) -> Sheet:
+    text = read_text(source.name, content)
     text = text.strip("\0\x1a\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     declared = re.match(r'"?sep=(.)"?\n', text)
     text = text[declared.end() - 1 :] if declared else text
@@ -57,9 +64,13 @@ def _text(source: Source, content: bytes, request: Request) -> Sheet:
 
 def _separator(text: str, request: Request) -> str:
     """The separator of most of the file's text, so that a title or a log does not decide."""
-    lines = re.sub(r'"[^"\n]*"', "q", text[:200_000]).split("\n")
+    lines = re.sub(r'"[^"\n]*"', lambda quoted: re.sub(r"\W", "q", quoted[0]), text[:200_000]).split("\n")
     lines = [line for line in lines if re.search(r"\d", line)] or lines
     weights = [1 + sum(map(line[:200].count, "0123456789")) * (1 + len(line) // 200) for line in lines]
+    weights = [
+        w * (1 if re.search(r"[A-Za-z]{4}", line[:200]) else 4)
+        for w, line in zip(weights, lines, strict=True)
+    ]
 
     def prevails(found: list[Any]) -> bool:
         return 2 * sum(w for w, has in zip(weights, found, strict=True) if has) > sum(weights)
@@ -84,7 +95,7 @@ def _workbook(source: Source, content: bytes, request: Request) -> Iterator[Shee
 
     if content.startswith(_ZIP):
         _check_extent(source.name, zipfile.ZipFile(io.BytesIO(content)))
-    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
     names = book.sheet_names
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     for wanted in request.listed("sheet") or visible:

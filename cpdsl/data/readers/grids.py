@@ -15,6 +15,31 @@ _WATER_RAMAN = 3400e-7  # per nm
 _RIDGE_NM = 8
 
 
+def is_in_order(values: np.ndarray) -> bool:
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
+
+
+def is_even(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return len(steps) > 0 and np.mean(abs(steps - np.median(steps)) <= 0.1 * abs(np.median(steps))) >= 0.9
+
+
+def is_axis(values: np.ndarray) -> bool:
+    """Strictly rising or falling, and either evenly spaced or round numbers."""
+    if not np.isfinite(values).all() or abs(values).max(initial=0) > 1e15:
+        return False
+    return is_in_order(values) and bool(
+        (values == values.round(1)).all() or (len(values) > 2 and is_even(values))
+    )
+
+
+def is_wavelengths(values: np.ndarray, least: int = 10) -> bool:
+    """An axis that is too long, even and far from zero to be mistaken for measurements."""
+    return (
+        len(values) >= least and is_axis(values) and values.min() >= 150 and (least < 10 or is_even(values))
+    )
+
+
 def merged_grid(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct wavelengths, ascending, and the place of each reading among them."""
     distinct, places, counts = np.unique(readings, return_inverse=True, return_counts=True)
@@ -49,7 +74,7 @@ def with_zeros_filled(blocks: list[Block], request: Request) -> list[Block]:
         mended.append(block)
     if names:
         message = f"A wavelength is 0 in {listing(names, 3)}. It was taken from the even steps of the others."
-        request.context.warnings.append(_mended(message))
+        _warn(message, request)
     return mended
 
 
@@ -83,7 +108,7 @@ def with_excitation_mended(blocks: list[Block], request: Request) -> list[Block]
             f"The excitation wavelengths in {listing(names, 3)} do not fit the scatter in the data, but "
             f"those of the other files ({usual[0]:g} to {usual[-1]:g} nm) do, so they were used."
         )
-        request.context.warnings.append(_mended(message))
+        _warn(message, request)
     return mended
 
 
@@ -94,6 +119,7 @@ def _on_scatter(peaks: np.ndarray, excitation: np.ndarray) -> float:
     return float((abs(ridges - peaks).min(axis=0) <= _RIDGE_NM).mean())
 
 
-def _mended(message: str) -> Diagnostic:
-    remedy = "Correct the header, or state the axis in load(...), as in axes={excitation: 230..455}."
-    return Diagnostic("header-mended", message, remedy, severity="warning")
+def _warn(message: str, request: Request) -> None:
+    if "axes" not in request.options:
+        remedy = "Correct the header, or state the axis in load(...), as in axes={excitation: 230..455}."
+        request.context.warnings.append(Diagnostic("header-mended", message, remedy, severity="warning"))

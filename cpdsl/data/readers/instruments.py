@@ -2,31 +2,29 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from cpdsl.data.readers.block import Block, axis_of
-from cpdsl.data.readers.grids import merged_grid
+from cpdsl.data.readers.grids import is_axis, merged_grid
 from cpdsl.data.readers.limits import check_table
-from cpdsl.data.readers.matrix import is_axis, read_matrix
+from cpdsl.data.readers.matrix import read_matrix
 from cpdsl.data.readers.names import eem_modes, kind_of, sizes
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
 
 EEM = ("emission", "excitation")
-_PREAMBLE = 300  # lines in which an instrument's marks are looked for
 _CARY_SCAN = re.compile(r"(.*)_(EX|EM|SYN)_(\d+(?:[.,]\d+)?)")
-_PANORAMA_AXIS = re.compile(r"((?:[\d.]+ +){3});? *(Emission|Excitation) ?\((?:columns|rows)\)")
+_PANORAMA_AXIS = re.compile(r"(?<![\d.])((?:[\d.]+ +){3});? *(Emission|Excitation) ?\((?:columns|rows)\)")
 _PANORAMA_EXCITATION = ("Возбуждение", "Возбуждение".encode("cp1251").decode("cp1252"))
 
 
 def _line_starting(sheet: Sheet, *marks: str) -> int | None:
     """The first line of the preamble whose first cell is one of these."""
-    starts = sheet.column(0, range(min(_PREAMBLE, len(sheet.cells))))
-    return next(
-        (row for row, start in enumerate(starts) if start.casefold() in map(str.casefold, marks)), None
-    )
+    wanted = [mark.casefold() for mark in marks]
+    return next((row for row, start in sheet.starts.items() if start.casefold() in wanted), None)
 
 
 def _synchronous(sheet: Sheet, row: int) -> CpdslError:
@@ -79,20 +77,18 @@ def _step(scan: np.ndarray) -> float:
 
 def cary(sheet: Sheet) -> list[Block] | None:
     """A wavelength and a value column for each scan, named as in `beer_EX_220.00` or after the sample."""
-    if sheet.cells.shape[1] < 2:
+    starts = sheet.starts
+    for names_row, titles in pairwise(starts):
+        if _CARY_SCAN.fullmatch(starts[names_row]) or re.match(r"(?i)wave(length|number)", starts[titles]):
+            break
+    else:
         return None
-    starts = sheet.column(0, range(min(_PREAMBLE, len(sheet.cells))))
-    titles = next(
-        (r for r, start in enumerate(starts) if r and re.match(r"(?i)wave(length|number)", start)), None
-    )
-    if titles is None or sheet.is_number[titles].any():
-        return None
-    names_row = next((row for row in range(titles - 1, -1, -1) if sheet.filled[row].any()), titles)
-    firsts = [column for column, title in enumerate(sheet.row(titles)) if title == starts[titles]]
-    names = [sheet.text(names_row, column) for column in firsts]
+    names = list(filter(None, sheet.row(names_row)))
+    firsts = range(0, 2 * len(names), 2)
     found = [_CARY_SCAN.fullmatch(name) for name in names]
-    is_paired = firsts == list(range(0, 2 * len(firsts), 2)) and firsts[-1] + 1 < sheet.cells.shape[1]
-    if not is_paired or names_row == titles or not all(names) or (len(names) == 1 and not found[0]):
+    is_paired = firsts[-1] + 1 < sheet.cells.shape[1] and sheet.filled[names_row, firsts].all()
+    is_paired = is_paired and (all(found) or (len(names) > 1 and sheet.text(titles, 2) == starts[titles]))
+    if not is_paired or sheet.is_number[titles].any():
         return None
     rows = _run_of_numbers(sheet, titles)
     numbers = sheet.take(rows, range(2 * len(names)))
@@ -164,7 +160,7 @@ def hitachi(sheet: Sheet) -> list[Block] | None:
 
 def panorama_dat(sheet: Sheet) -> list[Block] | None:
     """Two lines that give each axis as start, stop and step, then bare numbers."""
-    lines = np.flatnonzero(sheet.filled.any(axis=1))[:_PREAMBLE]
+    lines = np.flatnonzero(sheet.is_text[:20].any(axis=1)).tolist()
     heads = {row: _PANORAMA_AXIS.search(" ".join(map(str, sheet.cells[row, :8]))[:200]) for row in lines}
     found = [match for match in heads.values() if match]
     if len(found) != 2:
@@ -228,10 +224,11 @@ def as_aqualog(block: Block) -> Block:
     if down.values is None or across.values is None or across.size < 2:
         return block
     # Excitation falls along the first line, and emission is the uneven pixels of the detector.
-    is_like = across.values[0] > across.values[-1] and bool((down.values != down.values.round(1)).any())
-    if block.corner == "Sample - Blank" or (block.corner == "Wavelength" and is_like):
+    is_like = across.values[0] > across.values[-1] >= 150 and not (across.values % 0.5).any()
+    is_like = is_like and down.values.min() >= 150 and (down.values != down.values.round(2)).any()
+    if block.corner == "Sample - Blank" or (is_like and not block.titles[0]):
         return replace(block, titles=EEM).noted("Aqualog export")
     return block
 
 
-INSTRUMENTS = (cary, cary_3d, f900, hitachi, panorama_dat, panorama_txt, shimadzu)
+INSTRUMENTS = (cary_3d, cary, f900, hitachi, panorama_dat, panorama_txt, shimadzu)

@@ -7,8 +7,9 @@ import numpy as np
 from cpdsl.data.readers.block import Block, axis_of
 from cpdsl.data.readers.grids import merged_grid
 from cpdsl.data.readers.limits import MOST_CELLS_PER_VALUE, check_fits, too_large
-from cpdsl.data.readers.matrix import find_column, key_axis, pick_columns
+from cpdsl.data.readers.matrix import find_column, key_axis, pick_columns, refuse_text_columns
 from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes, unit_in
+from cpdsl.data.readers.outline import is_units_row
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
@@ -18,6 +19,8 @@ def read_keyed(sheet: Sheet, order: int | None) -> Block | None:
     """None where `keys` is not given and the header does not name the modes. `order` is the modes wanted."""
     request = sheet.request
     header = sheet.names_row()
+    if "keys" not in request.options and sheet.is_text[header].sum() < 2:
+        return None
     rows = np.flatnonzero(sheet.filled.any(axis=1))
     rows = rows[rows > header]
     names = {c: name for c, name in enumerate(sheet.row(header)) if name or sheet.filled[rows, c].any()}
@@ -25,20 +28,24 @@ def read_keyed(sheet: Sheet, order: int | None) -> Block | None:
     taken = {column for columns in keys.values() for column in columns}
     rest = {column: name for column, name in names.items() if column not in taken and (name or column)}
     if "keys" not in request.options:
-        is_long = len(rest) == 1 or len(request.options.get("columns", ())) > 0
+        is_long = len(rest) == 1 or "columns" in request.options
         if order is None or len(keys) < 2 or not rest or not (is_long or len(keys) >= order - 1):
             return None
     columns = pick_columns(sheet, rest) if "columns" in request.options else np.array(list(rest), dtype=int)
     rows = rows[sheet.filled[rows, 1:].any(axis=1)] if len(names) > 2 else rows  # a remark fills one cell
     if not columns.size or not rows.size:
         raise mistake("empty-data", f"{sheet.name} has keys but no numbers.", "Check keys and columns.")
-    all_text = columns[
-        sheet.is_text[rows][:, columns].any(axis=0) & ~sheet.is_number[rows][:, columns].any(axis=0)
-    ]
-    if all_text.size or (len(keys) == order and len(columns) > 1):
-        extra = listing(rest[column] for column in (all_text if all_text.size else columns))
-        message = f"{sheet.name} has more columns than its keys and numbers: {extra}."
-        raise request.refuse("columns", message)
+    if len(rows) > 1 and is_units_row(sheet, rows[0]):
+        rows = rows[1:]
+    rows = sheet.without_total(rows)
+    refuse_text_columns(sheet, rows, {column: rest[column] for column in columns})
+    if len(keys) == order and len(columns) > 1:
+        message = (
+            f"{sheet.name} has a key for every mode, and several more columns: {listing(rest.values())}."
+        )
+        raise request.refuse(
+            "columns", message, f'Say which holds the numbers: columns="{rest[columns[-1]]}".'
+        )
     values = sheet.take(rows, columns)
     axes, places = zip(*(_key(sheet, rows, mode, key, names) for mode, key in keys.items()), strict=True)
     shape = (*(axis.size for axis in axes), len(columns))

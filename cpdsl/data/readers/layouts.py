@@ -14,6 +14,7 @@ from cpdsl.data.readers.limits import reading
 from cpdsl.data.readers.matlab import open_matlab
 from cpdsl.data.readers.matlab_hdf5 import open_matlab_hdf5
 from cpdsl.data.readers.matrix import read_matrix
+from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.numpy_files import open_npy, open_npz
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Source
@@ -23,9 +24,16 @@ from cpdsl.data.readers.variables import Variables, fold, pick_variable
 def read_tables(source: Source, order: int | None, request: Request) -> list[Block]:
     """The samples, or the whole tensor, in a text file or workbook. `order` is the modes wanted of it."""
     sheets = read_sheets(source, request)
-    order = order - 1 if order and len(sheets) > 1 else order
-    blocks = [(sheet, block) for sheet in sheets for block in _read_sheet(sheet, order)]
-    return [replace(b, label=b.label or (sheet.label if len(sheets) > 1 else "")) for sheet, b in blocks]
+    tables = [sheet for sheet in sheets if sheet.is_number.sum() > sheet.is_text.sum() / 4]
+    tables = tables if tables and "sheet" not in request.options else sheets
+    others = [sheet.label for sheet in sheets if sheet not in tables]
+    notes = [f"sheets of text, so not read: {listing(others)}"] if others else []
+    order = order - 1 if order and len(tables) > 1 else order
+    return [
+        replace(block, label=block.label or (sheet.label if len(tables) > 1 else "")).noted(*notes)
+        for sheet in tables
+        for block in _read_sheet(sheet, order)
+    ]
 
 
 def _read_sheet(sheet: Sheet, order: int | None) -> list[Block]:

@@ -16,7 +16,7 @@ from cpdsl.data.readers.layouts import read_arrays, read_tables
 from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.orientation import name_sides
 from cpdsl.data.readers.sources import Paths, Source, find_sources
-from cpdsl.data.readers.stacking import in_sample_order, sample_mode, stack
+from cpdsl.data.readers.stacking import ONE_KIND, in_sample_order, sample_mode, stack
 from cpdsl.data.readers.variables import Variables
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
@@ -68,10 +68,8 @@ def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
         sources += [source] * len(read)
         variables += [own] * len(read)
         blocks += (_with_rows_titled(block, request) for block in read)
-    states_axes = "axes" in request.options
-    blocks = blocks if states_axes else with_zeros_filled(blocks, request)
-    blocks = name_sides(blocks, request, must_know=not found[0].holds_arrays)
-    blocks = blocks if states_axes else with_excitation_mended(blocks, request)
+    blocks = name_sides(with_zeros_filled(blocks, request), request, must_know=not found[0].holds_arrays)
+    blocks = with_excitation_mended(blocks, request)
     may_be_bare |= found[0].name != name.replace("\\", "/")  # a folder or pattern that holds one file
     if len(blocks) > 1 or _is_one_sample(blocks[0], request, may_be_bare):
         block = _stacked(name, sources, blocks, variables, request)
@@ -84,12 +82,7 @@ def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
 
 def _is_one_sample(block: Block, request: Request, may_be_bare: bool) -> bool:
     """A matrix with axes on both sides is one sample. A bare one is more likely an unfolded tensor."""
-    if (
-        request.modes is None
-        or len(block.without_single(len(request.modes) - 1).shape) != len(request.modes) - 1
-    ):
-        return False
-    if len(block.shape) == len(request.modes):
+    if request.modes is None or len(block.shape) != len(request.modes) - 1:
         return False
     return may_be_bare or all(block.titles) or all(axis.values is not None for axis in block.axes)
 
@@ -108,6 +101,12 @@ def _stacked(
         return with_given_axes(block, ("rows", "columns"), variables[0], request)
     inner = list(request.modes)
     outer = inner.pop(sample_mode(inner, blocks[0].titles))
+    for block in blocks:
+        if len(inner) == 2 and block.shape[1:] == (1,) and block.axes[1].values is None:
+            message = (
+                f"{block.name} holds one column of numbers, but a sample has the modes {', '.join(inner)}."
+            )
+            raise mistake("wrong-order", message, ONE_KIND)
     blocks = [
         with_given_axes(in_sample_order(block, inner), inner, own, request)
         for block, own in zip(blocks, variables, strict=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 MEASURED = ("emission", "excitation", "time", "wavelength")
+LIGHT = ("emission", "excitation", "wavelength")
 
 # In order of precedence: "emission wavelength" is emission, and "sample time" is a time.
 _KINDS = {
@@ -12,9 +13,9 @@ _KINDS = {
     "excitation": r"ex|exc|\w*excit\w*|exc?(ax|axis|wl|wave\w*|nm)|(wl|lambda|nm)ex",
     "mass": r"mz|mass|masses|amu|ions?",
     "time": r"times?|timeaxis|rt|retention\w*|elution\w*|minutes|seconds|scans?",
-    "wavelength": r"wave(length|number)?s?|wl|wn|lambda|λ|nm|ppm|shift|frequenc(y|ies)|spectral|spectrum",
+    "wavelength": r"wave(length|number)?s?|wl|wn|lambda|λ|nm|ppm|shift|frequenc(y|ies)",
     "sample": r"samples?(id|name|no)?|runs?|files?|filename|names?|ids?|codes?|labels?|batch(es)?|mixtures?"
-    r"|specimens?|subjects?|objects?|injections?",
+    r"|specimens?|subjects?|objects?|injections?|standards?|vials?",
 }
 
 
@@ -26,6 +27,7 @@ def kinds_in(name: str) -> tuple[str, ...]:
     return tuple(kind for word in words for kind, pattern in _KINDS.items() if re.fullmatch(pattern, word))
 
 
+@lru_cache(maxsize=4096)
 def kind_of(name: str) -> str:
     """'emission', 'excitation', 'mass', 'time', 'wavelength', 'sample', or '' where the name does not say."""
     found = kinds_in(name)

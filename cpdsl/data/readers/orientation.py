@@ -1,5 +1,6 @@
 """Which side of an excitation-emission matrix is which. Light is emitted at longer wavelengths."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
-from cpdsl.data.readers.names import eem_modes, kind_of, kinds_in
+from cpdsl.data.readers.grids import is_wavelengths
+from cpdsl.data.readers.names import LIGHT, eem_modes, kind_of, kinds_in
 
 _SCATTER_NM = 20  # Rayleigh scatter lies on both sides of the diagonal, so it tells nothing
 
@@ -15,7 +17,7 @@ _SCATTER_NM = 20  # Rayleigh scatter lies on both sides of the diagonal, so it t
 def name_sides(blocks: Sequence[Block], request: Request, must_know: bool) -> list[Block]:
     """Titles the emission and excitation dimensions of blocks that do not say which is which."""
     if not eem_modes(request.modes or ()):
-        return list(blocks)
+        return [_with_spectral_side(block, request.modes or ()) for block in blocks]
     sides = [_untitled_wavelengths(block, request.modes or ()) for block in blocks]
     verdicts = [
         _first_is_emission(block, pair) if pair else None for block, pair in zip(blocks, sides, strict=True)
@@ -36,8 +38,30 @@ def name_sides(blocks: Sequence[Block], request: Request, must_know: bool) -> li
         elif pair and must_know:
             message = f"{block.name}: neither the header nor the signal shows which side is emission."
             raise request.refuse("rows", message, "Add rows=emission or rows=excitation to load(...).")
+        elif must_know and not any(block.titles):
+            block = block.noted("no wavelengths tell emission from excitation, so the declared order is used")
         named.append(block)
     return named
+
+
+def _with_spectral_side(block: Block, modes: Sequence[str]) -> Block:
+    """In a table of wavelength against time or named samples, only one side can be the wavelengths."""
+    kinds = [kind for kind in map(kind_of, modes) if kind]
+    light = [mode for mode in modes if kind_of(mode) in LIGHT]
+    if (
+        len(light) != 1
+        or len(block.shape) != 2
+        or any(title in modes or kind_of(title) for title in block.titles)
+    ):
+        return block
+    for side, (axis, other) in enumerate((block.axes, block.axes[::-1])):
+        if axis.values is None or not is_wavelengths(axis.values) or axis.values.max() > 2500:
+            continue
+        is_time = "time" in kinds and other.values is not None and other.values.max(initial=0) < 150
+        is_names = other.values is None and other.labels and not re.search(r"\d{3}", "".join(other.labels))
+        if is_time or is_names:
+            return block.with_axis(side, axis, light[0])
+    return block
 
 
 def _untitled_wavelengths(block: Block, modes: Sequence[str]) -> tuple[int, int] | None:

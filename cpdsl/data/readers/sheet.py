@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -22,6 +23,7 @@ _GROUPED = {
     for mark, other in (".,", ",.")
 }
 _CHUNK = 128
+_PREAMBLE = 300  # lines
 
 Index = int | np.integer
 
@@ -49,9 +51,9 @@ class Sheet:
             return f"{cell:.15g}"
         if isinstance(cell, datetime.datetime):
             return cell.isoformat(" ").removesuffix(" 00:00:00")
-        return str(cell).strip()
+        return unicodedata.normalize("NFC", " ".join(str(cell).split()))
 
-    def row(self, row: int) -> list[str]:
+    def row(self, row: Index) -> list[str]:
         return [self.text(row, column) for column in range(self.cells.shape[1])]
 
     def column(self, column: int, rows: Iterable[int]) -> list[str]:
@@ -61,6 +63,11 @@ class Sheet:
         line = f"{self.name}, {'line' if self.separator else 'row'} {row + 1}"
         offset = 1 if self.separator else 1 + self.first_column
         return line if column is None else f"{line}, column {column + offset}"
+
+    @cached_property
+    def starts(self) -> dict[int, str]:
+        """The lines near the top that start with text, where instruments leave their marks."""
+        return {row: self.text(row, 0) for row in np.flatnonzero(self.is_text[:_PREAMBLE, 0]).tolist()}
 
     def names_row(self) -> int:
         """The header of a table of named columns: the first row that is no narrower than most."""
@@ -83,6 +90,18 @@ class Sheet:
     def is_number(self) -> np.ndarray:
         return ~np.isnan(self.numbers)
 
+    def without_total(self, rows: np.ndarray) -> np.ndarray:
+        """The rows less a last one that is called a total, and is one."""
+        if len(rows) < 3 or not re.fullmatch(r"(?i)(grand )?totals?:?|summ?[ae]?:?", self.text(rows[-1], 0)):
+            return rows
+        stated = self.is_number[rows[-1]]
+        sums = np.nansum(self.numbers[rows[:-1]], axis=0)
+        return (
+            rows[:-1]
+            if np.allclose(sums[stated], self.numbers[rows[-1], stated], rtol=1e-3, atol=0)
+            else rows
+        )
+
     def take(self, rows: Any, columns: Any) -> np.ndarray:
         """The numbers where these rows and columns cross; any other content is refused."""
         rows, columns = np.asarray(rows, dtype=int), np.asarray(columns, dtype=int)
@@ -103,9 +122,11 @@ class Sheet:
 
     def not_a_number(self, row: int, column: int) -> CpdslError:
         text = self.text(row, column)[:40]
+        if not text:
+            return mistake("not-a-number", f"{self.place(row, column)} is empty.", "Fill in its axis value.")
         remedy = f'Correct the cell, or add missing="{text}" to load(...) if it stands for a missing value.'
         message = f'{self.place(row, column)} holds "{text}" where a finite number should be.'
-        return mistake("not-a-number", message, remedy if text else "Fill in the cell.")
+        return mistake("not-a-number", message, remedy)
 
     @cached_property
     def _parsed(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+import unicodedata
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class Source:
 
     @property
     def label(self) -> str:
-        return PurePosixPath(self.name).stem
+        return unicodedata.normalize("NFC", PurePosixPath(self.name).stem)  # macOS splits accents off
 
     @property
     def holds_arrays(self) -> bool:

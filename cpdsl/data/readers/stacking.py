@@ -15,6 +15,8 @@ from cpdsl.data.readers.names import kind_of, listing, sizes
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
 
+ONE_KIND = 'Declare one mode for the samples, and load one kind of file, with a pattern such as "*PEM.dat".'
+
 
 def sample_mode(modes: Sequence[str], titles: Sequence[str]) -> int:
     """The mode along which files are stacked: the one named like samples, else the first that is free."""
@@ -41,7 +43,7 @@ def stack(
                 or (not kind and _is_spectral(blocks[0], dimension))
             ):
                 raise _disagreement(blocks, dimension, mode, request)
-            own, aligned = dimension, (blocks, _shared_time(blocks, dimension), "")
+            own, aligned = dimension, (blocks, _shared_time(blocks, dimension), "each slice has its own axis")
         blocks, axis, note = aligned
         axes.append(axis)
         notes += [f"{mode or 'axis'}: {note}"] if note else []
@@ -69,10 +71,7 @@ def in_sample_order(block: Block, modes: Sequence[str]) -> Block:
     block = block.without_single(len(modes))
     if len(block.shape) != len(modes):
         message = f"{block.name} is {sizes(block.shape)}, but a sample has the modes {', '.join(modes)}."
-        remedy = (
-            'Declare one mode for the samples, and load one kind of file with a pattern such as "*PEM.dat".'
-        )
-        raise mistake("wrong-order", message, remedy)
+        raise mistake("wrong-order", message, ONE_KIND)
     return block.transposed(mode_order(block, modes))
 
 

@@ -27,6 +27,7 @@ class Table(NamedTuple):
 def read_table(path: str | Path, context: Context, sheet: str | None = None) -> Table:
     sources, _ = find_sources(path, context)
     sheets = read_sheets(sources[0], Request(context, options={} if sheet is None else {"sheet": sheet}))
+    sheets = [each for each in sheets if each.filled.any(axis=0).sum() > 1] or sheets  # not a sheet of notes
     if len(sources) > 1 or len(sheets) > 1:
         found = listing([s.name for s in sources] if len(sources) > 1 else [s.label for s in sheets])
         raise mistake("which-sheet", f"{path} holds several tables: {found}.", "Name one file and sheet.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from cpdsl.data.readers.block import Block, axis_of, bare
 from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.grids import is_in_order
 from cpdsl.data.readers.limits import MOST_MODES
 from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes
 from cpdsl.dataset import Axis
@@ -133,7 +134,7 @@ def _with_named_axes(block: Block, others: Variables, request: Request) -> Block
             ]
         if len(fitting) == 1 and block.axes[fitting[0]].values is None and not block.axes[fitting[0]].labels:
             axis = variable_axis(vector)
-            if axis.values is None or name in modes or len(np.unique(axis.values)) == size:
+            if axis.values is None or name in modes or is_in_order(axis.values):
                 title = name if vector.is_numeric or name in modes else None
                 block = block.with_axis(fitting[0], axis, title).noted(f"axis {name} attached")
     return block

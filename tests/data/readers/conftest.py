@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
+import xlsxwriter
 
 from cpdsl import tree
 from cpdsl.arguments import Between, Counted
 from cpdsl.data import readers
+from cpdsl.errors import CpdslError
 
 
 def as_node(given):
@@ -51,3 +54,47 @@ def write(tmp_path):
 @pytest.fixture
 def context(tmp_path):
     return readers.Context(tmp_path)
+
+
+@pytest.fixture
+def refused(load):
+    """The message and remedy with which `load` refuses."""
+
+    def refusal(*arguments, **options):
+        with pytest.raises(CpdslError) as caught:
+            load(*arguments, **options)
+        return str(caught.value)
+
+    return refusal
+
+
+@pytest.fixture
+def eem():
+    """A simulated EEM: emission, excitation, and a value that tells its own place."""
+    emission, excitation = np.arange(300.0, 345, 10), np.arange(250.0, 280, 10)
+    return emission, excitation, emission[:, None] + excitation / 1000 + 0.0005
+
+
+@pytest.fixture
+def as_text():
+    def table(down, across, values, corner="", separator=",", decimal="."):
+        lines = [[corner, *across], *([key, *row] for key, row in zip(down, values, strict=True))]
+        spelled = (
+            (c if isinstance(c, str) else f"{c:.12g}".replace(".", decimal) for c in line) for line in lines
+        )
+        return "".join(separator.join(line) + "\n" for line in spelled)
+
+    return table
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def write(name, **sheets):
+        with xlsxwriter.Workbook(tmp_path / name, {"strings_to_formulas": False}) as book:
+            for title, rows in sheets.items():
+                sheet = book.add_worksheet(title)
+                for number, row in enumerate(rows):
+                    sheet.write_row(number, 0, row)
+        return name
+
+    return write
