@@ -1,0 +1,33 @@
+"""The `cpdsl` command: the only place that prints or exits."""
+
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from cpdsl.cli import terminal
+from cpdsl.cli.parser import build_parser
+from cpdsl.cli.status import Status
+from cpdsl.errors import CpdslError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    terminal.prepare_streams()
+    try:
+        options = build_parser().parse_args(arguments)
+        module, function = options.run.split(".")  # imported on use, so that --help needs no NumPy
+        return getattr(import_module(f"cpdsl.cli.{module}"), function)(options)
+    except CpdslError as error:
+        terminal.tell_diagnostics(error.diagnostics)
+        return Status.MISTAKE
+    except KeyboardInterrupt:
+        terminal.tell("Stopped. Any earlier result is unchanged.")
+        return Status.STOPPED
+    except MemoryError:
+        terminal.tell(
+            "error: The computer ran out of memory.\n"
+            "    Close other programs, crop the data, or state what is free, as in --memory 2G."
+        )
+        return Status.MISTAKE
+    except Exception:
+        terminal.tell(f"{traceback.format_exc()}\nThis is a bug in cpdsl, not a mistake of yours.")
+        return Status.BUG
