@@ -95,7 +95,7 @@ def _workbook(source: Source, content: bytes, request: Request) -> Iterator[Shee
 
     if content.startswith(_ZIP):
         _check_extent(source.name, zipfile.ZipFile(io.BytesIO(content)))
-    book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = book.sheet_names
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     for wanted in request.listed("sheet") or visible:
@@ -105,7 +105,7 @@ def _workbook(source: Source, content: bytes, request: Request) -> Iterator[Shee
         if name not in names:
             remedy = suggest(name, names) or f"Its sheets are {listing(names)}."
             raise request.refuse("sheet", f"{source.name} has no sheet {name}.", remedy)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         yield Sheet(f"{source.name}, sheet {name}" if len(names) > 1 else source.name, name, rows, request)
 
 
