@@ -1,0 +1,46 @@
+"""What takes many fits, or a stored one: choosing a rank, validating, predicting, reproducing, simulating.
+
+    run_analyses(compiled, result, runtime) -> Result
+    scan(job, runtime, ranks=None, param=None) -> Scan                     .recommended, .save(folder)
+    predict(result, data, runtime) -> Result
+    verify(folder, runtime, data=None) -> Verification                     .passed
+    compare(first, second) -> Comparison                                   of results or their folders
+    simulate(job, sizes=None, noise=0.02, seed=0, is_complex=None) -> Simulation    .save(folder)
+
+`str()` of each value is its text for the terminal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cpdsl.studies.analyses import run_analyses as run_analyses
+    from cpdsl.studies.comparison import Comparison as Comparison
+    from cpdsl.studies.comparison import compare as compare
+    from cpdsl.studies.prediction import predict as predict
+    from cpdsl.studies.scanning import Scan as Scan
+    from cpdsl.studies.scanning import scan as scan
+    from cpdsl.studies.simulation import Simulation as Simulation
+    from cpdsl.studies.simulation import simulate as simulate
+    from cpdsl.studies.verification import Verification as Verification
+    from cpdsl.studies.verification import verify as verify
+
+_MODULES = {
+    "run_analyses": "analyses",
+    "Comparison": "comparison",
+    "compare": "comparison",
+    "predict": "prediction",
+    "Scan": "scanning",
+    "scan": "scanning",
+    "Simulation": "simulation",
+    "simulate": "simulation",
+    "Verification": "verification",
+    "verify": "verification",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each study is imported on first use, so that a plain fit pays nothing for them."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
