@@ -15,7 +15,7 @@ from cpdsl.ir import Known
 
 def transposed(name: str, shape: tuple[int, ...]) -> CpdslError:
     message = f"{name} is {sized(shape)}, which fits here only with its rows and columns swapped."
-    return mistake("transposed", message, f"Save {name} the other way round, or load it with transpose=true.")
+    return mistake("transposed", message, f"Transpose {name}: write or save its columns as rows.")
 
 
 def rows_onto(
@@ -87,8 +87,11 @@ def columns_onto(operand: Operand, axis: Axis, owner: str) -> Operand:
         message = (
             f"{operand.text} has {counted(operand.columns.size, 'column')}, but {owner} has {axis.size}."
         )
-        raise mistake("wrong-size", message, "Change the rank, or select columns, as in A[:, 1:2].")
-    if ours != theirs and len(set(ours)) == len(theirs) and set(ours) == set(theirs):
+        raise mistake(
+            "wrong-size", message, "Make the numbers of columns agree, or select some, as in A[:, 1:2]."
+        )
+    is_picked = operand.image.columns is not None
+    if not is_picked and ours != theirs and len(set(ours)) == len(theirs) and set(ours) == set(theirs):
         return operand.take(columns=axes.locate(axis, operand.columns, (owner, operand.text)))
     return operand
 

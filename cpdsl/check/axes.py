@@ -1,5 +1,6 @@
 """Matching the rows of two axes: by text label, else by number, else by position."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 
 ABSENT = -1
-_SAME_POINT = 0.05  # of a grid's step: instruments report one wavelength with this much jitter
+_SAME_POINT = 0.05  # of a grid's least step: instruments report one wavelength with this much jitter
 
 Whose = tuple[str, str]  # what to call the two axes in messages
 
@@ -38,7 +39,7 @@ def spacing_of(axis: Axis) -> np.ndarray | None:
 def tolerance(*axes: Axis) -> float:
     """How far apart two values of these axes may be and still mean one row."""
     grids = [np.sort(values) for axis in axes if (values := numbers_of(axis)) is not None]
-    steps = [float(np.median(np.diff(grid))) for grid in grids if len(grid) > 1]
+    steps = [float(np.diff(grid).min()) for grid in grids if len(grid) > 1]
     rounding = 1e-12 * max(float(np.abs(grid).max()) for grid in grids)
     if not steps:
         return rounding
@@ -103,8 +104,10 @@ def _require_distinct(labels: Sequence[str], name: str) -> None:
 def _by_label(wanted: tuple[str, ...], offered: tuple[str, ...], whose: Whose) -> np.ndarray:
     _require_distinct(wanted, whose[0])
     _require_distinct(offered, whose[1])
-    # Case is ignored, as it is in file names, unless it tells two rows of one side apart.
-    folded = [[label.casefold() for label in labels] for labels in (wanted, offered)]
+    # Case and the coding of accents are ignored, as in file names, unless they tell two rows apart.
+    folded = [
+        [unicodedata.normalize("NFC", label).casefold() for label in labels] for labels in (wanted, offered)
+    ]
     ours, theirs = folded if all(len(set(side)) == len(side) for side in folded) else (wanted, offered)
     place = {label: row for row, label in enumerate(theirs)}
     return np.array([place.get(label, ABSENT) for label in ours], dtype=int)
@@ -152,7 +155,7 @@ def interpolated(values: np.ndarray, offered: Axis, wanted: Axis, whose: Whose) 
     """Columns of `values` on the grid of `wanted`. Straight lines keep non-negative spectra non-negative."""
     grid, targets = numbers_of(offered), wanted.values
     assert grid is not None and targets is not None
-    slack = tolerance(wanted, offered)
+    slack = tolerance(wanted)
     if targets.min() < grid.min() - slack or targets.max() > grid.max() + slack:
         message = f"{whose[1]} covers {summary(offered)}, but {whose[0]} runs over {summary(wanted)}."
         remedy = (

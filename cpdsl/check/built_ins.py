@@ -46,7 +46,9 @@ def blocks(call: tree.Call, params: Params) -> Operand:
 
 
 def spline_count(call: tree.Call, params: Params) -> int:
-    return whole(bind(call, ["count"], required=1)["count"], params, least=2)
+    count = whole(bind(call, ["count"], required=1)["count"], params, least=2)
+    limits.require_room(str(call), (count, count), "Use fewer splines.")
+    return count
 
 
 def bspline(call: tree.Call, params: Params, rows: Axis | None) -> Operand:
@@ -80,10 +82,8 @@ def differences(of: Operand) -> Operand:
     size = of.rows.size
     if size < 2:
         raise mistake("wrong-size", f"{of.text} has one row, so it has no differences.", "Select more rows.")
-    limits.require_room(f"The differences of {of.text}", (size - 1, size), _FEWER_POINTS)
+    remedy = "Crop the mode. increasing, decreasing and smooth work at any size."
+    limits.require_room(f"The differences of {of.text}", (size - 1, size), remedy)
     matrix = np.zeros((size - 1, size))
     matrix.flat[:: size + 1], matrix.flat[1 :: size + 1] = -1, 1
     return constant("diff", matrix)
-
-
-_FEWER_POINTS = "Crop the mode. increasing, decreasing and smooth work at any size."

@@ -8,8 +8,9 @@ import numpy as np
 from cpdsl.check.findings import Findings, conflict, reading_order
 from cpdsl.check.targets import Demand, site_of
 from cpdsl.constraints import Box, Rule, Site, contradiction
+from cpdsl.constraints.box import OPEN
 from cpdsl.errors import mistake
-from cpdsl.ir import Origin
+from cpdsl.ir import Image, Origin
 
 HOLDS_TO = 1e-7
 _COMPARED = 12  # the earlier statements on one target that a new one is tested against
@@ -50,7 +51,8 @@ class _Comparison:
         parts = demands[0].target.image.parts
         self._shape = (parts[0].shape[0], parts[-1].shape[1])
         self._bounds: list[Demand] = []
-        self._box = Box()
+        self._on_whole = OPEN
+        self._on_parts: np.ndarray | None = None  # lower, upper and imaginary, each [column, row]
         self._blamed: set[Origin] = set()
 
     def run(self) -> None:
@@ -59,7 +61,7 @@ class _Comparison:
             if not isinstance(demand.rules[0], Box):
                 others.append(demand)
             elif not self._bounds or not self._clashes(demand, []):
-                self._box = self._box & self._placed(demand)
+                self._add_bound(demand.rules[0], demand.target.image)
                 self._bounds.append(demand)
         by_target: dict[tuple[bytes, ...], list[Stated]] = defaultdict(list)
         for demand in others:
@@ -72,6 +74,25 @@ class _Comparison:
             if len(earlier) < _COMPARED:
                 earlier.append((demand.origin, demand.rules))
 
+    def _cells(self, image: Image) -> tuple[np.ndarray, ...]:
+        sides = zip((image.columns, image.rows), self._shape[::-1], strict=True)
+        return np.ix_(np.arange(3), *(np.arange(size) if picks is None else picks for picks, size in sides))
+
+    def _add_bound(self, box: Box, image: Image) -> None:
+        if image.rows is None and image.columns is None:
+            self._on_whole = box if self._on_whole.is_open else self._on_whole & box
+            return
+        if self._on_parts is None:
+            self._on_parts = np.full((3, *self._shape[::-1]), [[[-np.inf]], [[np.inf]], [[0.0]]])
+        both = Box(*self._on_parts[self._cells(image)]) & box
+        self._on_parts[self._cells(image)] = [
+            np.broadcast_to(bound, image.shape[::-1]) for bound in (both.lower, both.upper, both.imaginary)
+        ]
+
+    def _bounds_on(self, image: Image) -> list[Rule]:
+        on_parts = [] if self._on_parts is None else [Box(*self._on_parts[self._cells(image)])]
+        return [self._on_whole.take(image.rows, image.columns), *on_parts]
+
     def _placed(self, demand: Demand) -> Box:
         box, image = demand.rules[0], demand.target.image
         assert isinstance(box, Box)
@@ -82,7 +103,7 @@ class _Comparison:
             return True
         image, site = demand.target.image, site_of(demand.target)
         together = [
-            self._box.take(image.rows, image.columns),
+            *self._bounds_on(image),
             *(rule for _, rules in earlier for rule in rules),
         ]
         if (reason := contradiction(together, demand.rules, site)) is None:

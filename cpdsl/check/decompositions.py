@@ -8,7 +8,7 @@ from cpdsl.arguments import Params, bind, whole
 from cpdsl.check import limits
 from cpdsl.check.findings import Findings, Skipped, conflict, counted, listed, sized
 from cpdsl.check.statements import Statements
-from cpdsl.check.walk import names_in, origin_of
+from cpdsl.check.walk import origin_of
 from cpdsl.dataset import Axis, Dataset, Inputs
 from cpdsl.errors import Span, mistake, suggest
 from cpdsl.ir import Origin, Varying
@@ -34,6 +34,9 @@ class Decomposition:
     def matrices(self) -> tuple[tree.Name, ...]:
         return (*self.factors, self.weights) if self.weights else self.factors
 
+    def mode_text(self, mode: int) -> str:
+        return f"{self.name}'s mode {self.modes[mode]}"
+
     def slice_axes(self) -> tuple[Axis, ...]:
         assert self.data and self.varying
         if self.data.ragged_mode == self.varying.mode:
@@ -47,16 +50,15 @@ def read_decompositions(
     found: dict[str, Decomposition] = {}
     for statement in statements.decompositions:
         read = None
-        with findings.attempt(statement.span):
+        with findings.attempt(statement.span, unread=statement):
             read = _read(statement, statements, found, findings)
             found[read.name] = read
         if read is None:
-            findings.unread.update(names_in(statement))
             continue
-        with findings.attempt(statement.span, spoils=[read.name]):
+        with findings.attempt(
+            statement.span, unread=replace(statement, model=replace(statement.model, arguments=()))
+        ):
             _read_options(statement.model, read, params)
-        if read.name in findings.failed:
-            findings.unread.update(names_in(*(given for _, given in statement.model.options)))
         with findings.attempt(statements.declared[read.name].name.span, spoils=[read.name]):
             read.data = _fit_for_use(read, inputs)
     for call in statements.parafac2:

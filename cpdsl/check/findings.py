@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from cpdsl import tree
+from cpdsl.check.walk import names_in
 from cpdsl.errors import CpdslError, Diagnostic, Span
 
 
@@ -13,6 +15,7 @@ class Skipped(Exception):
 class Findings:
     def __init__(self, diagnostics: Iterable[Diagnostic], unread: Iterable[str]) -> None:
         self.diagnostics = list(diagnostics)
+        self._earlier = set(self.diagnostics)
         self.notes: list[str] = []
         self.failed: set[str] = set()  # names that have no usable value
         self.unread = set(unread)  # names in statements that were not understood
@@ -23,16 +26,17 @@ class Findings:
         return any(found.severity == "error" for found in self.diagnostics)
 
     @contextmanager
-    def attempt(self, place: Span | None, spoils: Iterable[str] = ()) -> Iterator[None]:
-        """Runs the check of one statement. If it fails, the names in `spoils` are not used again."""
+    def attempt(
+        self, place: Span | None, spoils: Iterable[str] = (), unread: tree.Node | None = None
+    ) -> Iterator[None]:
+        """Runs one check. If it fails, `spoils` are not used again, and the names in `unread` are excused."""
         outer, self._place = self._place, place
         try:
             yield
-        except CpdslError as error:
-            self.diagnostics += error.placed(place)
+        except (CpdslError, Skipped) as error:
+            self.diagnostics += error.placed(place) if isinstance(error, CpdslError) else []
             self.failed.update(spoils)
-        except Skipped:
-            self.failed.update(spoils)
+            self.unread.update(names_in(unread) if unread else ())
         finally:
             self._place = outer
 
@@ -47,10 +51,16 @@ class Findings:
         """Each diagnostic once, by line. Those without a place, such as a wrong `--set`, come first."""
         broken = self.failed | self.unread
 
-        def follows_from_a_param(found: Diagnostic) -> bool:
-            return found.code == "not-a-number" and found.message.partition(" is not ")[0] in broken
+        taken = {
+            reading_order(found.span) for found in self._earlier if found.severity == "error" and found.span
+        }
 
-        kept = [found for found in dict.fromkeys(self.diagnostics) if not follows_from_a_param(found)]
+        def follows(found: Diagnostic) -> bool:
+            if found.code == "not-a-number" and found.message.partition(" is not ")[0] in broken:
+                return True
+            return found not in self._earlier and reading_order(found.span) in taken
+
+        kept = [found for found in dict.fromkeys(self.diagnostics) if not follows(found)]
         return sorted(kept, key=lambda found: reading_order(found.span))
 
 

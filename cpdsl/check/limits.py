@@ -1,6 +1,5 @@
 """How large a model may be. Each limit is far above real use and is listed in docs/language.md."""
 
-from cpdsl.check.findings import sized
 from cpdsl.errors import mistake
 
 RANK = 1000
@@ -13,5 +12,5 @@ BUILT_ENTRIES = 25_000_000  # of a matrix that checking makes itself, such as th
 
 def require_room(what: str, shape: tuple[int, int], remedy: str, most: int = BUILT_ENTRIES) -> None:
     if shape[0] * shape[1] > most:
-        message = f"{what} would be a {sized(shape)} matrix; the limit is {most:,} entries."
+        message = f"{what} would be a {shape[0]} × {shape[1]} matrix; the limit is {most:,} entries."
         raise mistake("too-large", message, remedy)

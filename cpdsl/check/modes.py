@@ -59,7 +59,7 @@ def settle_modes(scope: Scope, decompositions: Mapping[str, Decomposition]) -> M
 
 
 def _settle_plain(uses: list[Use], is_whole: bool, scope: Scope, modes: Modes) -> None:
-    owners = [f"the mode {each.modes[mode]} of {each.name}" for each, mode in uses]
+    owners = [each.mode_text(mode) for each, mode in uses]
     whole, places = axes.union([each.data.axes[mode] for each, mode in uses if each.data], owners)
     if not is_whole:
         raise Skipped

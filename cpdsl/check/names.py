@@ -8,8 +8,8 @@ from cpdsl.check import limits
 from cpdsl.check.decompositions import Decomposition
 from cpdsl.check.findings import Findings, Skipped, conflict, listed
 from cpdsl.check.statements import Equation, Statements, function_of
-from cpdsl.check.vocabulary import BUILT_INS, FIT_OPTIONS, MEASURES, misplaced
-from cpdsl.check.walk import circle_among, in_dependency_order, leaf_names, leaves, names_in, nodes_in
+from cpdsl.check.vocabulary import BUILT_INS, FIT_OPTIONS, MEASURES, misplaced, not_a_product
+from cpdsl.check.walk import circle_among, in_dependency_order, leaf_names, leaves, nodes_in
 from cpdsl.errors import CpdslError, Span, mistake, suggest
 
 
@@ -59,10 +59,12 @@ class Names:
 
     def require(self, *expressions: tree.Expression) -> None:
         """Refuses expressions that use anything but matrices and numbers. This needs no data."""
-        strangers = []
-        for leaf in (leaf for expression in expressions for leaf in leaves(expression)):
+        found = [leaf for expression in expressions for leaf in leaves(expression)]
+        for leaf in found:
             if isinstance(leaf, tree.Call) and leaf.function.name not in BUILT_INS:
                 raise misplaced(leaf, [*MEASURES, *BUILT_INS])
+        strangers = []
+        for leaf in found:
             if isinstance(leaf, tree.Name) and leaf.name not in self.sought:
                 if leaf.name not in self.declared:
                     strangers.append(leaf)
@@ -71,14 +73,18 @@ class Names:
         if any(stranger.name in self._findings.unread for stranger in strangers):
             raise Skipped
         if strangers:
+            for node in nodes_in(*expressions):
+                if isinstance(node, tree.Operation) and node.operator == "*" and self._is_anchor(node.left):
+                    raise not_a_product(node)
             # In `Dd @ S` only one name is wrong: S would be an unknown if D were spelt right.
             spare = [name for name in self.declared if name not in self.mentioned]
             culprit = max(strangers, key=lambda stranger: bool(suggest(stranger.name, spare)))
+            self.mentioned.update(name for name in spare if suggest(culprit.name, [name]))
             raise self._undeclared(culprit, expressions)
 
     def neighbours(self, equations: Iterable[Equation]) -> dict[str, list[str]]:
         """For each sought matrix, those that share one of these equations with it."""
-        found = defaultdict(list)
+        found: dict[str, list[str]] = defaultdict(list)
         for equation in equations:
             together = self.sought_in(equation.left, equation.right)
             for name in together:
@@ -89,17 +95,23 @@ class Names:
         def edge(side: tree.Expression, end: int) -> tree.Expression:
             return ([leaf for leaf in leaves(side) if not self.is_number(leaf)] or [side])[end]
 
-        def is_anchor(leaf: tree.Expression) -> bool:
-            if isinstance(leaf, tree.Name):
-                return isinstance(
-                    self.declared.get(leaf.name), tree.KnownDeclaration | tree.UnknownDeclaration
-                )
-            return isinstance(leaf, tree.Items) or function_of(leaf) in BUILT_INS
-
         left, right = edge(product.left, -1), edge(product.right, 0)
         for leaf, other in ((left, right), (right, left)):
-            if isinstance(leaf, tree.Name) and leaf.name not in self.declared and is_anchor(other):
-                self.sought.setdefault(leaf.name, leaf.span)
+            if isinstance(leaf, tree.Name) and leaf.name not in self.declared and self._is_anchor(other):
+                self._adopt(leaf)
+
+    def _is_anchor(self, leaf: tree.Expression) -> bool:
+        if isinstance(leaf, tree.Name):
+            return isinstance(self.declared.get(leaf.name), tree.KnownDeclaration | tree.UnknownDeclaration)
+        return isinstance(leaf, tree.Items) or function_of(leaf) in BUILT_INS
+
+    def _adopt(self, new: tree.Name) -> None:
+        if new.name in self.sought:
+            return
+        for twin in (name for name in self.sought if name.casefold() == new.name.casefold()):
+            message = f"{new} is a new unknown matrix, not {twin}: capitals matter."
+            self._findings.warn("similar-name", message, f"Write {twin}, or declare unknown {new}.", new.span)
+        self.sought[new.name] = new.span
 
     def _sort_equations(self, equations: list[Equation]) -> None:
         def is_alias(equation: Equation) -> bool:
@@ -107,14 +119,12 @@ class Names:
 
         # Aliases come last, since either of their names can be the defined one.
         for equation in sorted(equations, key=is_alias):
-            understood = False
-            with self._findings.attempt(equation.origin.span):
+            with self._findings.attempt(
+                equation.origin.span, unread=tree.Items((equation.left, equation.right))
+            ):
                 self.require(equation.left, equation.right)
-                understood = True
                 if not self._define(equation):
                     self.links.append(equation)
-            if not understood:
-                self._findings.unread.update(names_in(equation.left, equation.right))
 
     def _define(self, equation: Equation) -> bool:
         for side, other in ((equation.left, equation.right), (equation.right, equation.left)):

@@ -137,7 +137,7 @@ def _cell_sd(name: str, cells: Dataset, each: Decomposition) -> np.ndarray:
         remedy = f"Give a level for each cell, or along one mode: sd({each.name}, {each.modes[-1]}) = {name}"
         raise mistake("wrong-size", message, remedy)
     for mode, (ours, theirs) in enumerate(zip(data.axes, cells.axes, strict=True)):
-        places = _noise_rows(ours, theirs, f"the mode {each.modes[mode]} of {each.name}", name)
+        places = _noise_rows(ours, theirs, each.mode_text(mode), name)
         values = (
             values if axes.unless_in_order(places, theirs.size) is None else values.take(places, axis=mode)
         )
@@ -161,9 +161,7 @@ def _mode_sd(given: tree.Expression, each: Decomposition, mode: int, scope: Scop
             "wrong-size", message, f"One level for all is written sd({each.name}) = 0.1", given.span
         )
     data = _data_of(each)
-    values = known.values[
-        _noise_rows(data.axes[mode], known.rows, f"the mode {mode_name} of {each.name}", known.text), 0
-    ]
+    values = known.values[_noise_rows(data.axes[mode], known.rows, each.mode_text(mode), known.text), 0]
     unusable = _unusable(known.text, values)
     for row in np.flatnonzero(unusable & (data.survey.observed_by_row[mode] > 0)):
         raise _not_positive(known.text, values[row], f"{mode_name} {data.axes[mode].names()[row]}", each)
@@ -219,7 +217,7 @@ def _covariance(given: tree.Expression, each: Decomposition, mode: int, scope: S
         return (correlation**rows)[np.abs(rows[:, None] - rows)]
 
     known, axis = _known(given, scope), _data_of(each).axes[mode]
-    name, owner = known.text, f"the mode {each.modes[mode]} of {each.name}"
+    name, owner = known.text, each.mode_text(mode)
     labelled = [side for side in (known.rows, known.columns) if not axes.is_bare(side)]
     if known.rows.size != known.columns.size or (not labelled and known.rows.size != axis.size):
         message = (

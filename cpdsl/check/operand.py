@@ -51,7 +51,7 @@ class Operand:
         )
 
     def lying(self, side: int) -> Operand:
-        """A known vector with its length along the rows (side 0) or the columns (1); anything else as it is."""
+        """A known vector with its length along the rows (side 0) or columns (1); anything else as it is."""
         if self.is_known and self.shape[side] == 1 and self.shape[1 - side] > 1:
             return constant(self.text, self.values.T, self.columns, self.rows)
         return self

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cpdsl import tree
 from cpdsl.arguments import number, real
 from cpdsl.check import limits
-from cpdsl.check.findings import Findings, Skipped, listed
+from cpdsl.check.findings import Findings, Skipped
 from cpdsl.check.walk import circle_among, in_dependency_order, names_in
 from cpdsl.errors import Diagnostic, mistake, suggest
 
@@ -41,7 +41,7 @@ def read_params(
     if stuck:
         circle = circle_among(stuck, needs)
         message = (
-            f"The value of {listed(circle)} depends on itself."
+            f"The value of {circle[0]} depends on itself."
             if circle
             else f"More than {limits.CHAIN} params each depend on the next."
         )

@@ -13,7 +13,7 @@ from cpdsl.check.names import Names
 from cpdsl.check.operand import Operand, constant, product, scaled
 from cpdsl.check.selections import Chooser, both_indices
 from cpdsl.check.statements import Equation
-from cpdsl.check.vocabulary import BUILT_INS, misplaced
+from cpdsl.check.vocabulary import BUILT_INS, misplaced, not_a_product
 from cpdsl.dataset import Axis, Dataset, read_slab
 from cpdsl.errors import mistake
 from cpdsl.ir import Image, Known, Unknown
@@ -60,7 +60,10 @@ class Scope:
         text = str(expression)
         if self.names.is_number(expression):
             raise mistake(
-                "not-a-matrix", f"A matrix is needed here, not the number {text}.", _USE_STAR, expression.span
+                "not-a-matrix",
+                f"A matrix is needed here, not the number {text}.",
+                "Name a matrix.",
+                expression.span,
             )
         match expression:
             case tree.Name(name=name):
@@ -118,12 +121,7 @@ class Scope:
             return scaled(str(expression), self.matrix(left, rows), by)
         if sign == "*" and self.names.is_number(left):
             return scaled(str(expression), self.matrix(right, rows), number(left, self.params))
-        if sign == "*":
-            remedy = f"The matrix product is written {left} @ {right}."
-            raise mistake("bad-operation", "* multiplies a matrix by a number only.", remedy, expression.span)
-        verb = {"+": "added", "-": "subtracted", "/": "divided"}[sign]
-        remedy = "Use products only. That two matrices are nearly equal is written C2 ~ normal(C1, sd=0.1)."
-        raise mistake("bad-operation", f"Matrices cannot be {verb}.", remedy, expression.span)
+        raise not_a_product(expression)
 
     def _known(self, name: str) -> Operand:
         data = self.dataset(name)
@@ -163,6 +161,3 @@ class Scope:
         found = alignment.columns_onto(alignment.rows_onto(found, rows, name, self.findings), columns, name)
         alignment.require_complete(found)
         return Operand(name, found.image, rows, columns)
-
-
-_USE_STAR = "To multiply a matrix by a number, write 2 * A."

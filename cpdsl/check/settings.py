@@ -67,9 +67,7 @@ def _option(
             return {key: tolerance}
     count = whole(given, scope.params, least=0 if key == "seed" else 1)
     if key == "starts" and count > limits.STARTS:
-        raise mistake(
-            "too-large", f"{given} starts is above the limit of {limits.STARTS}.", "Use fewer starts."
-        )
+        raise mistake("too-large", f"The limit is {limits.STARTS:,} starts.", "Use fewer starts.")
     return {key: count}
 
 

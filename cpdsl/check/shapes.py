@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cpdsl import tree
 from cpdsl.arguments import whole
-from cpdsl.check import axes, built_ins
+from cpdsl.check import axes, built_ins, limits
 from cpdsl.check.decompositions import Decomposition
 from cpdsl.check.findings import Skipped, conflict, counted, sized
 from cpdsl.check.scope import Scope
@@ -61,22 +61,25 @@ class _Inference:
         waiting, queued = deque(self._sources), set(self._sources)
         while waiting:
             source = waiting.popleft()
-            queued.remove(source)
+            queued.discard(source)
             self._changed = []
             if isinstance(source, Decomposition):
                 self._from_decomposition(source)
             else:
                 self._from_equation(source)
-            for again in (use for name in self._changed for use in uses[name] if use not in queued):
-                waiting.append(again)
-                queued.add(again)
+            for again in dict.fromkeys(use for name in self._changed for use in uses[name]):
+                if isinstance(again, Decomposition):  # at once, so that its factors agree on the components
+                    waiting.appendleft(again)
+                elif again not in queued:
+                    waiting.append(again)
+                    queued.add(again)
 
     def report_unsettled(self) -> None:
         """One mistake for each group of connected matrices, unless another mistake may be the cause."""
         unsettled = [name for name, sides in self._scope.axes.items() if None in sides]
         if not unsettled:
             return
-        neighbours = defaultdict(list)
+        neighbours: dict[str, list[str]] = defaultdict(list)
         for source in self._sources:
             first, *others = self._names_of(source) or [""]
             neighbours[first] += others
@@ -127,11 +130,11 @@ class _Inference:
 
     def _set(self, name: str, side: int, axis: Axis) -> None:
         current = self._scope.axes[name][side]
-        is_factor = name in self._factors
+        follows_data = side == 0 and name in self._factors
         gains_labels = (
             current and axes.is_bare(current) and not axes.is_bare(axis) and current.size == axis.size
         )
-        if current is None or (gains_labels and not is_factor):
+        if current is None or (gains_labels and not follows_data):
             self._scope.axes[name][side] = axis
             self._changed.append(name)
 
@@ -144,6 +147,7 @@ class _Inference:
             )
         if len(shape) == 1:
             shape.insert(0 if name in self._scope.weights else 1, 1)
+        limits.require_room(name, (shape[0], shape[1]), "Check its size.", limits.UNKNOWN_ENTRIES)
         for side, (size, current) in enumerate(zip(shape, self._scope.axes[name], strict=True)):
             if current and current.size != size:
                 needed = counted(current.size, "column" if side else "row")
@@ -209,7 +213,9 @@ class _Inference:
     def _want(self, expression: tree.Expression, side: int, axis: Axis) -> None:
         match expression:
             case tree.Name(name=name) if name in self._names.sought:
-                self._set(name, side, Axis(axis.size) if side and name in self._factors else axis)
+                self._set(
+                    name, side, Axis(axis.size, axis.labels) if side and name in self._factors else axis
+                )
             case tree.Selection(indices=(rows, columns)) if (rows, columns)[side] == EVERYTHING:
                 self._want(expression.matrix, side, axis)
             case tree.Operation():

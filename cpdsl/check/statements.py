@@ -9,7 +9,7 @@ from cpdsl import tree
 from cpdsl.arguments import bind
 from cpdsl.check.findings import Findings, conflict
 from cpdsl.check.vocabulary import ANALYSES, MEASURES, PROPERTIES, misplaced
-from cpdsl.check.walk import names_in, origin_of
+from cpdsl.check.walk import origin_of
 from cpdsl.errors import mistake
 from cpdsl.ir import Origin
 
@@ -44,8 +44,8 @@ class Statements:
 def sort_statements(file: tree.ModelFile, findings: Findings) -> Statements:
     found = Statements()
     for statement in file.statements:
-        before = len(findings.diagnostics)
-        with findings.attempt(statement.span):
+        # A call declares nothing, so a mistake in it excuses no other.
+        with findings.attempt(statement.span, unread=None if isinstance(statement, tree.Call) else statement):
             match statement:
                 case tree.Relation():
                     _sort_relation(statement, found)
@@ -57,8 +57,6 @@ def sort_statements(file: tree.ModelFile, findings: Findings) -> Statements:
                     found.penalties.append(statement)
                 case _:
                     _declare(statement, found, findings)
-        if len(findings.diagnostics) > before and not isinstance(statement, tree.Call):
-            findings.unread.update(names_in(statement))
     return found
 
 
@@ -71,6 +69,7 @@ def _declare(statement: Declaration, found: Statements, findings: Findings) -> N
     first = found.declared.setdefault(name.name, statement)
     if first is not statement:
         findings.failed.add(name.name)
+        findings.unread.add(name.name)
         remedy = "Remove one of them, or give it another name."
         raise conflict("declared-twice", f"{name} is declared twice.", remedy, name.span, first.name.span)
 

@@ -83,7 +83,7 @@ def _factor(name: tree.Name, each: Decomposition, components: Axis, scope: Scope
                 remedy = "Give one number for each component."
                 raise mistake("wrong-size", f"The weights {name} are a table, not a vector.", remedy)
         elif rows := modes.rows.get(name.name):
-            owner = f"the mode {modes.names[name.name]} of {each.name}"
+            owner = each.mode_text(each.factor_names.index(name.name))
             found = alignment.rows_onto(found.lying(int(rows.size == 1)), rows, owner, scope.findings)
         else:
             raise Skipped

@@ -60,3 +60,12 @@ def misplaced(call: tree.Call, expected: Iterable[str]) -> CpdslError:
         remedy = suggest(name, expected) or suggest(name, _EXAMPLES)
     remedy = remedy or f"What can stand here: {', '.join(expected)}."
     return mistake("unknown-word", f"cpdsl does not know {name}(...).", remedy, span)
+
+
+def not_a_product(operation: tree.Operation) -> CpdslError:
+    if operation.operator == "*":
+        remedy = f"The matrix product is written {operation.left} @ {operation.right}."
+        return mistake("bad-operation", "* multiplies a matrix by a number only.", remedy, operation.span)
+    verb = {"+": "added", "-": "subtracted", "/": "divided"}[operation.operator]
+    remedy = "Use products only. That two matrices are nearly equal is written C2 ~ normal(C1, sd=0.1)."
+    return mistake("bad-operation", f"Matrices cannot be {verb}.", remedy, operation.span)
