@@ -12,7 +12,6 @@ from cpdsl.errors import Diagnostic
 from cpdsl.result.verdict import counted, listed
 
 DEAD = 1e-12  # a component's share of the data's sum of squares
-_PARALLEL = 0.9999
 _OPPOSED = -0.85  # the usual limit on the product of two components' cosines
 _CANCELLING = 20.0  # the components' sums of squares over that of their sum
 
@@ -57,23 +56,25 @@ def needless(
     """Why fewer components would fit as well, if they would. `sizes` are their sums of squares."""
     if term.rank == 1 or not _stands_alone(model, term):
         return None
-    if term.varying is None:
-        enough = _rank_bound(grams, sse, term.data.survey.sum_squares)
-        if enough < term.rank:
-            return (
-                f"{counted(max(enough, 1), 'component')} would fit {term.name} as well as these {term.rank}."
-            )
-    parallel = np.sum([np.abs(column_cosines(gram)) > _PARALLEL for gram in grams], axis=0)
-    for first, second in np.argwhere(np.triu(parallel >= len(grams) - 1, 1)) + 1:
-        return f"Components {first} and {second} of {term.name} are one component split in two."
-    faint = np.flatnonzero(sizes < _noise_size(term, sse))
-    if 0 < len(faint) < term.rank:
-        return f"Noise alone could give {naming(faint)} of {term.name}."
+    stack = np.array(grams)
+    rounding = min(2 * sse, 1e-7 * term.data.survey.sum_squares) + 1e-13 * sizes.sum()
+    negligible = max(rounding, _noise_size(term, sse))
+    # The squared singular values of each mode's unfolding of the model.
+    energies = np.linalg.eigvals(stack @ _without_each(stack).mT).real
+    # No tensor needs more components than the product of all but the greatest of its modes' ranks.
+    enough = math.prod(sorted((energies > rounding).sum(axis=1).tolist())[:-1])
+    if enough < term.rank and term.varying is None:
+        return f"{counted(max(enough, 1), 'component')} would fit {term.name} as well as these {term.rank}."
+    # What is lost when a component is dropped and one mode is refitted to make up for it.
+    others = _without_each(np.array([column_cosines(gram) for gram in grams]))
+    inflation = np.linalg.inv(others + 1e-12 * np.eye(term.rank)).diagonal(axis1=1, axis2=2).real
+    lost = sizes / inflation.max(axis=0)
+    if lost.min() < negligible:
+        return f"Component {lost.argmin() + 1} adds no more to the fit of {term.name} than noise alone would."
+    has_room = any(len(image.parts) == 1 and image.shape[0] >= term.rank for image in term.factors)
+    if has_room and energies.min(axis=1).max() < negligible:
+        return f"No mode of {term.name} shows {term.rank} components that differ by more than noise."
     return None
-
-
-def naming(components: np.ndarray) -> str:
-    return f"component{'s' * (len(components) > 1)} {listed((components + 1).tolist())}"
 
 
 def partners(model: ir.Model, term: ir.Term) -> list[ir.Term]:
@@ -92,13 +93,9 @@ def _stands_alone(model: ir.Model, term: ir.Term) -> bool:
     return all(image.unknowns for image in term.factors) and not partners(model, term)
 
 
-def _rank_bound(grams: Sequence[np.ndarray], sse: float, total: float) -> int:
-    """No tensor needs more components than the product of all but the greatest of its modes' ranks."""
-    stack = np.array(grams)
-    others = np.array([np.delete(stack, mode, axis=0).prod(axis=0) for mode in range(len(stack))])
-    energies = np.linalg.eigvals(stack @ others.mT).real
-    floor = min(2 * sse, 1e-7 * total) + 1e-13 * stack.prod(axis=0).trace().real
-    return math.prod(sorted((energies > floor).sum(axis=1).tolist())[:-1])
+def _without_each(grams: np.ndarray) -> np.ndarray:
+    """For each mode, the elementwise product of the other modes' matrices."""
+    return np.array([np.delete(grams, mode, axis=0).prod(axis=0) for mode in range(len(grams))])
 
 
 def _noise_size(term: ir.Term, sse: float) -> float:

@@ -80,7 +80,8 @@ def complete_record(record: Record, model: ir.Model, inputs: Inputs) -> tuple[Re
     hashes = dict(
         sorted((from_folder(file), file_hash(Path(file))) for file in {*inputs.files, *record.files})
     )
-    name = Path(record.model_name).name
+    is_text = record.model_name.startswith("<")  # a model given as text has a name such as <model>
+    name = Record.model_name if is_text else Path(record.model_name).name
     kept = replace(record, model_name=name, model_folder=folder, data=paths, files=tuple(hashes))
     _unhashed[kept] = arrays
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}

@@ -53,7 +53,8 @@ def of_components(model: ir.Model, judged: Mapping[str, Judged]) -> Iterator[Dia
         for other in components.partners(model, term):  # a component may belong to another tensor alone
             unused = unused[np.isin(unused, dead(other)) | (unused >= other.rank)]
         if len(unused) and all(image.unknowns for image in term.factors):
-            reason: str | None = f"Nothing in {term.name} is fitted by {components.naming(unused)}."
+            which = f"component{'s' * (len(unused) > 1)} {listed((unused + 1).tolist())}"
+            reason: str | None = f"Nothing in {term.name} is fitted by {which}."
         else:
             reason = components.needless(model, term, fit.grams, fit.sizes, fit.summary["sse"])
         if reason:
@@ -66,7 +67,7 @@ def of_missing_rows(
     for term in model.terms:
         for mode, seen in enumerate(judged[term.name].seen):
             matrix, rows = matrices[term.factor_names[mode]], term.factor_rows[mode]
-            if seen.all() and rows is None:
+            if seen.all():  # checking has already named the rows that only other tensors have
                 continue
             if isinstance(matrix, SlicedMatrix):
                 names = [
@@ -77,10 +78,9 @@ def of_missing_rows(
                 ]
                 is_blank = True
             else:
-                absent = np.ones(len(matrix), dtype=bool)
-                absent[seen if rows is None else rows[seen]] = False
+                absent = np.flatnonzero(~seen) if rows is None else rows[~seen]
                 labels = matrix.labels
-                names = [labels[row] for row in np.flatnonzero(absent)]
+                names = [labels[row] for row in absent]
                 is_blank = bool(np.isnan(matrix.values[absent]).any())
             if names:
                 yield _warning(

@@ -15,6 +15,7 @@ from cpdsl.result.names import distinct_name
 
 _COLUMNS = 3
 _PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_LINE = 2.36, 1.95, 0.22  # inches; three panels make 180 mm
+_LEFT, _RIGHT, _BESIDE_COLOUR_BAR, _ABOVE, _BELOW = 0.56, 0.12, 0.46, 0.22, 0.4
 _LEGEND_COLUMNS_A_PANEL = 2
 _STYLE: dict[Any, Any] = {
     "font.size": 7,
@@ -23,6 +24,13 @@ _STYLE: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "legend.loc": "upper center",
+    "legend.frameon": False,
+    "legend.handlelength": 1,
+    "legend.borderaxespad": 0.2,
+    "legend.title_fontsize": 8.5,
+    "xtick.labelsize": 6,
+    "ytick.labelsize": 6,
     "savefig.dpi": 300,
     "text.parse_math": False,  # labels are the user's text
     "text.usetex": False,
@@ -69,26 +77,31 @@ def _sheet(group: Sequence[Figure]) -> Any:
     from matplotlib.figure import Figure as Sheet
     from matplotlib.patches import Patch
 
-    columns = min(_COLUMNS, max(len(figure.panels) for figure in group))
+    most = max(len(figure.panels) for figure in group)
+    columns = 2 if most == 4 else min(_COLUMNS, most)
     legend_columns = _LEGEND_COLUMNS_A_PANEL * columns
+    headings = [_LEGEND_LINE * (-(-len(f.legend) // legend_columns) + (len(group) > 1)) for f in group]
     rows = [-(-len(figure.panels) // columns) for figure in group]
-    heights = [
-        count * _PANEL_HEIGHT + _LEGEND_LINE * (-(-len(figure.legend) // legend_columns) + (len(group) > 1))
-        for count, figure in zip(rows, group, strict=True)
-    ]
-    sheet = Sheet((columns * _PANEL_WIDTH, sum(heights)), layout="constrained")
-    parts = sheet.subfigures(len(group), 1, squeeze=False, height_ratios=heights).ravel()
-    for figure, count, part in zip(group, rows, parts, strict=True):
-        grid = part.add_gridspec(count, columns)
-        for at, panel in enumerate(figure.panels):
-            _draw(part.add_subplot(grid[at]), panel)
-        if len(group) > 1:
-            part.suptitle(figure.title, fontweight="bold")
-        if figure.legend:
-            keys = [Patch(color=colour, label=text) for text, colour in figure.legend]
-            part.legend(
-                handles=keys, loc="outside lower center", ncols=legend_columns, frameon=False, handlelength=1
+    width, height = columns * _PANEL_WIDTH, sum(headings) + sum(rows) * _PANEL_HEIGHT
+    sheet, top = Sheet((width, height)), height
+    for figure, heading, count in zip(group, headings, rows, strict=True):
+        if heading:
+            sheet.legend(
+                handles=[Patch(color=colour, label=text) for text, colour in figure.legend],
+                title=figure.title if len(group) > 1 else None,
+                bbox_to_anchor=(0.5, top / height),
+                ncols=legend_columns,
             )
+        for at, panel in enumerate(figure.panels):
+            left = at % columns * _PANEL_WIDTH + _LEFT
+            ceiling = top - heading - at // columns * _PANEL_HEIGHT - _ABOVE
+            across = _PANEL_WIDTH - _LEFT - (_BESIDE_COLOUR_BAR if panel.surface else _RIGHT)
+            down = _PANEL_HEIGHT - _ABOVE - _BELOW * (1.8 if panel.x.is_slanted else 1)
+            _draw(
+                sheet.add_axes((left / width, (ceiling - down) / height, across / width, down / height)),
+                panel,
+            )
+        top -= heading + count * _PANEL_HEIGHT
     return sheet
 
 
@@ -148,4 +161,4 @@ def _surface(axes: Any, surface: Surface) -> None:
             surface.x, surface.y, surface.z, cmap=colours, vmin=low, vmax=high, rasterized=True
         )
     places, texts = _ticks(surface.limits)
-    axes.figure.colorbar(drawn, ax=axes, pad=0.02).set_ticks(places, labels=texts)
+    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.04, 1))).set_ticks(places, labels=texts)

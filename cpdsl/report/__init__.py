@@ -52,7 +52,7 @@ def _texts(table: Table) -> list[tuple[str, Sequence[str]]]:
 def _column(cells: Sequence[Any]) -> list[str]:
     numbers = [cell for cell in cells if isinstance(cell, float)]
     largest = max(map(abs, numbers), default=0.0)
-    if not 1e-3 <= largest < 1e9:
+    if not 0.01 <= largest < 1e9:
         form = ".3g"
     else:
         decimals = max(0, (5 if 99.9 < largest < 100 else 3) - math.floor(math.log10(largest)))

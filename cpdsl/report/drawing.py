@@ -125,8 +125,8 @@ def linear(
         low, high = (low - abs(low) / 2, high + abs(high) / 2) if abs(high) > 1e-300 else (0.0, 1.0)
     room = margin * (high - low)
     low, high = low - room * (low != 0), high + room * (high != 0)
-    unit = 10.0 ** math.floor(math.log10((high - low) / 6))
-    step = next(unit * multiple for multiple in (1, 2, 5, 10) if (high - low) / (unit * multiple) <= 6.5)
+    unit = 10.0 ** math.floor(math.log10((high - low) / 7))
+    step = next(unit * multiple for multiple in (1, 2, 5, 10) if (high - low) / (unit * multiple) <= 7.9)
     step = max(step, 1.0) if whole else step
     places = np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
     exponent = math.floor(math.log10(max(abs(low), abs(high))))
@@ -150,8 +150,8 @@ def logarithmic(label: str, exponents: np.ndarray) -> Scale:
 def categories(label: str, names: Sequence[str]) -> Scale:
     """Name i stands at i + 1."""
     texts = [shortened(name, 14) for name in names]
-    ticks = tuple((at + 1.0, text) for at, text in enumerate(texts))[:: -(-len(texts) // 24)]
-    is_slanted = len(ticks) * (max(map(len, texts)) + 1) > 44
+    ticks = tuple((at + 1.0, text) for at, text in enumerate(texts))[:: -(-len(texts) // 16)]
+    is_slanted = len(ticks) * (max(map(len, texts)) + 1) > 32
     return Scale(printable(label), 0.4, len(names) + 0.6, ticks, is_slanted)
 
 

@@ -25,7 +25,7 @@ from cpdsl.result import FittedTensor, NamedMatrix, Result, SlicedMatrix
 
 MOST_COMPONENTS = 24
 _MOST_SLICES = 40
-_MOST_BARS = 90
+_MOST_BARS = 48
 _MOST_CATEGORIES = 40
 _CONTOUR_POINTS = 90
 

@@ -60,7 +60,7 @@ def draw(panel: Panel) -> str:
             _contours(frame, panel.surface) if panel.surface.is_contour else _picture(frame, panel.surface)
         )
         parts += _colour_bar(frame, panel.surface)
-    elif panel.y.low < 0 < panel.y.high and (0.0, "10⁰") not in panel.y.ticks:
+    elif panel.y.low < 0 and any(at == 0 and not text.strip("0.") for at, text in panel.y.ticks):
         parts.append(f'<path class="zero" d="M{_LEFT} {frame.up(0.0)}H{frame.right}"/>')
     parts += (mark for series in panel.series for mark in _marks(frame, series))
 

@@ -1,5 +1,6 @@
 """The summary as tables and as a methods paragraph, for the report and the workbook."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -100,11 +101,6 @@ def titled_tables(result: Result) -> dict[str, Table]:
     return {name: replace(table, title=table.title or name.capitalize()) for name, table in tables}
 
 
-def notes(result: Result) -> dict[str, Sequence[str]]:
-    groups = {f"How {name} was read and prepared": tensor.notes for name, tensor in result.tensors.items()}
-    return {title: lines for title, lines in {**groups, "Notes": result.summary["notes"]}.items() if lines}
-
-
 def record_text(result: Result, most_files: int) -> str:
     record = result.summary["record"]
     if not record:
@@ -132,6 +128,10 @@ def methods(result: Result) -> str:
         size += f", {_missing(fit):.3g}% of values missing" * bool(fit["missing"])
         models.append(f"a {kind} model with {counted(fit['rank'], 'component')} to {name} ({size})")
     sentences = [f"Using {software(result)}, we {'jointly ' * (len(models) > 1)}fitted {listed(models, 99)}."]
+    for name, tensor in result.tensors.items():
+        steps = [note.split(": ", 1) for note in tensor.notes if re.match(r"[a-z_]+: ", note)]
+        if said := [f"{step.replace('_', ' ')} ({what.rstrip('.')})" for step, what in steps]:
+            sentences.append(f"{name} was prepared by these steps: {listed(said, 99)}.")
     if any(tensor.scaling for tensor in result.tensors.values()):
         sentences.append(
             "The data were scaled for the fit, and the scaling was undone in the reported factors."
@@ -146,7 +146,8 @@ def methods(result: Result) -> str:
             for f, m in zip(tensor.factor_names, tensor.modes, strict=True)
         }
         legend = listed([f"{factor} ({mode})" for factor, mode in factors.items()], 99)
-        sentences.append(f"The factors {legend} were subject to {'; '.join(stated)}.")
+        statements = "; ".join(stated).replace(">=", "≥").replace("<=", "≤")
+        sentences.append(f"The factors {legend} were subject to {statements}.")
     seed = f" (seed {record['seed']})" if "seed" in record else ""
     outcome = "converged" if summary["converged"] else "did not converge"
     sentences.append(

@@ -12,7 +12,7 @@ import numpy as np
 
 from cpdsl.assess.record import array_hashes, relative
 from cpdsl.errors import CpdslError, mistake
-from cpdsl.result import FORMAT, Result, plain, printable
+from cpdsl.result import FORMAT, Record, Result, plain, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.store.codec import encode, write_arrays
 from cpdsl.store.reading import ARRAYS, CONTENTS, DETAILS, SUMMARY, read_contents
@@ -150,9 +150,7 @@ def _write(result: Result, staged: Path, folder: Path, old: list[str]) -> list[s
 
 def _model_copy(result: Result, folder: Path, old: list[str], taken: set[str]) -> str | None:
     """What to call the copy of the model; None where the user's own file already stands there."""
-    name = Path(result.record.model_name).name
-    if not name or "<" in name:  # a model given as text has a name such as <model>
-        name = "model.cpd"
+    name = Path(result.record.model_name).name or Record.model_name
     while name in taken or (name not in old and os.path.lexists(folder / name)):
         if (folder / name).is_file() and (folder / name).read_bytes() == _bytes(result.record.model_text):
             return None

@@ -57,7 +57,8 @@ def test_all_ones_warns_however_the_components_share_it(rank):
 
 
 @pytest.mark.parametrize(
-    "fault, words", [("dead", "component 3"), ("split", "1 and 3"), ("faint", "Noise alone")]
+    "fault, words",
+    [("dead", "component 3"), ("split", "adds no more"), ("faint", "Component 3 adds no more")],
 )
 def test_needless_components_are_named(fault, words):
     factors = draw((20, 21, 22), 3)

@@ -146,7 +146,7 @@ def test_the_page_stays_small(shape):
 def test_a_scale_holds_its_values_and_has_distinct_ticks(first, second):
     scale = linear("", [first, second])
     assert scale.low - 1e-299 <= min(first, second) and max(first, second) <= scale.high + 1e-299
-    assert 2 <= len(scale.ticks) == len({text for _, text in scale.ticks}) <= 8
+    assert 2 <= len(scale.ticks) == len({text for _, text in scale.ticks}) <= 9
 
 
 def test_thinning_keeps_spikes_and_strays():
