@@ -1,4 +1,4 @@
-"""Models drawn at random either give a consistent IR or a CpdslError, and no statement is lost silently."""
+"""Models drawn at random either give a consistent IR or a CpdslError."""
 
 import random
 
@@ -12,7 +12,7 @@ from cpdsl.errors import CpdslError
 
 HEADS = [
     HEAD,
-    HEAD.replace(", rank=3", ", weights=w"),
+    HEAD.replace(", rank=3", ", weights=w") + "C = Cc @ blocks(2, 1)\n",
     HEAD.replace("rank=3", "rank=3, weights=w") + "tensor Few(sample, v)\nFew ~ cp(U, V, rank=3)\n",
     HEAD.replace("X", "Runs") + "parafac2(B, across=A)\n",
     HEAD.replace("X", "Z"),
@@ -46,15 +46,21 @@ class Expansions(dict):
 
 
 def try_model(seed):
+    """Grows a model by the statements that it accepts."""
     generator = random.Random(seed)
-    statements = [Expansions(generator)["statement"] for _ in range(generator.randint(1, 2))]
-    text = generator.choice(HEADS) + DECLARED + "\n".join(statements)
-    try:
-        model = checked(text)
-    except CpdslError as error:
-        assert any(d.severity == "error" for d in error.diagnostics), text
-        assert all(d.span and d.remedy for d in error.diagnostics), text
-        return
+    text = generator.choice(HEADS) + DECLARED
+    for _ in range(20):
+        longer = f"{text}{Expansions(generator)['statement']}\n"
+        try:
+            model = checked(longer)
+        except CpdslError as error:
+            assert any(d.severity == "error" for d in error.diagnostics), longer
+            assert all(d.span and d.remedy for d in error.diagnostics), longer
+        else:
+            assert_consistent(model, text := longer)
+
+
+def assert_consistent(model, text):
     values = {unknown.name: np.ones(unknown.shape) for unknown in model.unknowns}
     assert len(model.terms) == text.count("~ cp"), text
     for term in model.terms:
@@ -74,7 +80,7 @@ def try_model(seed):
     assert "Minimise" in equations(model)
 
 
-@settings(max_examples=400)
+@settings(max_examples=60)
 @given(st.integers(0, 2**32))
 def test_any_model_is_consistent_or_refused(seed):
     try_model(seed)
