@@ -73,6 +73,8 @@ def ascending(block: Block, dimension: int, mode: str, is_first: bool) -> Block:
     kind = kind_of(mode) or kind_of(block.titles[dimension])
     axis = _settled(block.axes[dimension], kind, is_first)
     block = block.with_axis(dimension, axis)
+    if axis.values is not None and not np.isfinite(axis.values).all():
+        raise mistake("not-a-number", f"{block.name} has an infinite {mode or 'axis'} value.", "Correct it.")
     if kind in LIGHT and axis.values is None and axis.labels:
         words = [label for label in axis.labels if not re.fullmatch(r"[\d.,]+", label)]
         if 0 < 2 * len(words) < axis.size:

@@ -15,6 +15,7 @@ from cpdsl.data.readers.sources import Source
 from cpdsl.errors import mistake, suggest
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_SAMPLE = 200_000  # characters by which a file is judged
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _SPACED_NUMBERS = re.compile(r"\s*(?:[-+]?\d[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)? +)+[-+]?\d+,\d\S*\s*")
 
@@ -54,17 +55,23 @@ def _text(source: Source, content: bytes, request: Request) -> Sheet:
     declared = re.match(r'"?sep=(.)"?\n', text)
     text = text[declared.end() - 1 :] if declared else text
     separator = declared[1] if declared else _separator(text, request)
-    check_table(source.name, text.count(separator) // (4 if separator == " " else 1) + 4 * text.count("\n"))
+    cells = text.count(separator)
+    if separator == " ":  # columns may be padded, so the start of the file tells how many there are
+        cells = len(text[:_SAMPLE].split()) * max(1, len(text) // _SAMPLE)
+    check_table(source.name, cells + 4 * text.count("\n"))
     if separator == " ":
-        text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     with reading(source.name, "a table"):
         rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
+    if rows and rows[-1] and "\n" in rows[-1][-1] and text.count('"') % 2:
+        message = f"{source.name}, line {len(rows)} opens a quotation mark that is never closed."
+        raise mistake("unreadable-file", message, "Remove or close it.")
     return Sheet(source.name, source.label, rows, request, separator)
 
 
 def _separator(text: str, request: Request) -> str:
     """The separator of most of the file's text, so that a title or a log does not decide."""
-    lines = re.sub(r'"[^"\n]*"', lambda quoted: re.sub(r"\W", "q", quoted[0]), text[:200_000]).split("\n")
+    lines = re.sub(r'"[^"\n]*"', lambda quoted: re.sub(r"\W", "q", quoted[0]), text[:_SAMPLE]).split("\n")
     lines = [line for line in lines if re.search(r"\d", line)] or lines
     weights = [1 + sum(map(line[:200].count, "0123456789")) * (1 + len(line) // 200) for line in lines]
     weights = [
@@ -112,8 +119,10 @@ def _workbook(source: Source, content: bytes, request: Request) -> Iterator[Shee
 def _check_extent(name: str, archive: zipfile.ZipFile) -> None:
     """One stray cell far from the rest would be read as a rectangle of billions."""
     check_unpacked(name, sum(member.file_size for member in archive.infolist()))
+    if "xl/workbook.xml" not in archive.namelist():
+        raise mistake("unreadable-file", f"{name} is not an Excel workbook.", "Save it as .xlsx or CSV.")
     for member in archive.infolist():
-        content = archive.read(member)
+        content = archive.read(member)  # fails on a member that is larger than it says
         if "worksheets/" in member.filename and re.search(rb' r="(?:[A-Z]{3}|[A-Z]+\d{5})', content):
             columns = set(re.findall(rb' r="([A-Z]+)\d+"[^>/]*>', content))
             height = max(map(int, set(re.findall(rb' r="[A-Z]+(\d+)"[^>/]*>', content))), default=0)

@@ -136,7 +136,13 @@ def hdf5_entry(source: Source, dataset: Any) -> Entry:
     if dataset.external or dataset.is_virtual:
         message = f"{dataset.name} in {source.name} only points to numbers in other files."
         raise mistake("outside-file", message, "Load the file that holds the numbers themselves.")
-    names = tuple(d[0].name.lstrip("/") if len(d) and d[0].name else d.label for d in dataset.dims)
+    # Read from the attributes, since the library's own calls for dimension scales crash on a damaged one.
+    labels = map(as_text, dataset.attrs.get("DIMENSION_LABELS", [""] * dataset.ndim))
+    scales = dataset.attrs.get("DIMENSION_LIST", [()] * dataset.ndim)
+    names = tuple(
+        (dataset.file[own[0]].name or "").lstrip("/") if len(own) else label
+        for own, label in zip(scales, labels, strict=True)
+    )
     store = None if source.member else _InHdf5(str(source.path), dataset.name, _chunks(dataset))
     return Entry(dataset, dataset.attrs, names, store, dataset.id.get_storage_size())
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from cpdsl import tree
 from cpdsl.arguments import Params
 from cpdsl.data.readers.arranging import finish, in_mode_order
@@ -52,6 +54,7 @@ def read_eems(paths: Paths, context: Context) -> Dataset:
     return finish(_read(paths, request, may_be_bare=True), request)
 
 
+@np.errstate(all="ignore")  # absurd axis values overflow while layouts are tried; `finish` refuses them
 def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
     found, notes = find_sources(paths, request.context)
     name = listing(paths, 3) if isinstance(paths, list | tuple) else str(paths)

@@ -74,6 +74,8 @@ def _array(file: str, item: Any, request: Request) -> Block:
     if isinstance(item, Variable):
         return item.read()
     check_fits(file, item.shape, request.context)
+    if hasattr(item, "check_format"):  # a sparse matrix, whose indices SciPy would trust
+        item.check_format(full_check=True)
     return bare(file, as_numbers(file, item.toarray() if hasattr(item, "toarray") else np.asarray(item)))
 
 

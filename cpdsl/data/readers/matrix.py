@@ -49,7 +49,7 @@ def _key_and_data(sheet: Sheet, outline: Outline, names: list[str]) -> tuple[int
         return None, columns
     kinds = [kind_of(name) for name in names[: outline.width]]
     # "sample" titles a column of names, but "sample 1" beside "sample 2" titles numbers.
-    titled = [c for c, kind in enumerate(kinds) if kind and kinds.count(kind) == 1]
+    titled = sorted(kinds.index(kind) for kind in set(kinds) if kind and kinds.count(kind) == 1)
     is_count = not names[0] and _counts(sheet.numbers[rows, 0])
     if not stated and len(titled) == 1 and titled[0] and (is_count or not sheet.is_text[rows, 0].any()):
         key, down = titled[0], sheet.numbers[rows, titled[0]]
@@ -103,7 +103,9 @@ def key_axis(sheet: Sheet, rows: np.ndarray, columns: np.ndarray, title: str) ->
         if _counts(values) and not title and not any(re.match(r"0\d", label) for label in labels):
             return Axis(len(labels))
         return Axis(len(labels), labels, values, unit)
-    with_unit = [re.fullmatch(r"(?i)(?:e[xm][ _=]?)?(\d+(?:[.,]\d+)?) ?(nm|min)?", label) for label in labels]
+    with_unit = [
+        re.fullmatch(r"(?i)(?:e[xm][ _=]?)?(\d{1,9}(?:[.,]\d+)?) ?(nm|min)?", label) for label in labels
+    ]
     if all(with_unit):
         values = np.array([float(found[1].replace(",", ".")) for found in with_unit if found])
         if values.min() >= 150 or any(found and found[2] for found in with_unit):

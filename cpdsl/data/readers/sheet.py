@@ -22,6 +22,8 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:\{other}\d*)?")
     for mark, other in (".,", ",.")
 }
+_DECIMAL_COMMA = re.compile(r"\0-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?:[eE][-+]?\d+)?\0")
+_POINTED = re.compile(r"\0[-+−]?[\d,]*\.\d")
 _CHUNK = 128
 _PREAMBLE = 300  # lines
 
@@ -130,7 +132,7 @@ class Sheet:
 
     @cached_property
     def _parsed(self) -> tuple[np.ndarray, np.ndarray]:
-        cells = self.cells[self.filled].tolist()
+        cells = self._with_decimal_points(self.cells[self.filled].tolist())
         missing = _MISSING | {word.casefold() for word in self.request.listed("missing") if type(word) is str}
         values, text = np.full(len(cells), np.nan), np.zeros(len(cells), dtype=bool)
         marked: dict[int, str] = {}  # numbers with commas or other marks
@@ -152,6 +154,15 @@ class Sheet:
         numbers, is_text = np.full(self.cells.shape, np.nan), np.zeros(self.cells.shape, dtype=bool)
         numbers[self.filled], is_text[self.filled] = values, text
         return numbers, is_text
+
+    def _with_decimal_points(self, cells: list[Any]) -> list[Any]:
+        """All at once for the usual file with decimal commas, which has no number with a point."""
+        if not self.separator or "decimal" in self.request.options:
+            return cells
+        joined = "\0" + "\0".join(cells) + "\0"
+        if "," in joined and _DECIMAL_COMMA.search(joined) and not _POINTED.search(joined):
+            return joined[1:-1].replace(",", ".").split("\0")
+        return cells
 
     def _marked_numbers(self, cells: list[Any], marked: dict[int, str]) -> dict[int, float]:
         decimal = self.request.get("decimal")

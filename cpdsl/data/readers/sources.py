@@ -17,7 +17,7 @@ from cpdsl.data.readers.names import listing, natural_key
 from cpdsl.errors import mistake, suggest
 
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn", ".tab")
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".zarr")
 
 Paths = str | Path | Sequence[str | Path]

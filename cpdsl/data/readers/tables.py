@@ -40,6 +40,7 @@ def read_table(path: str | Path, context: Context, sheet: str | None = None) -> 
     return Table(header, tuple(texts), cells.numbers[np.ix_(rows[1:], columns)])
 
 
+@np.errstate(all="ignore")
 def read_spectra(paths: Paths, context: Context) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Ascending wavelengths and values, by file name, or by column name where a file has several."""
     request = Request(context, options={"row_labels": True})

@@ -1,5 +1,6 @@
 import itertools
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -187,3 +188,8 @@ def test_an_error_points_at_its_option_or_else_at_the_call(write, context):
 )
 def test_emission_and_excitation_are_known_by_name(modes, expected):
     assert readers.eem_modes(modes) == expected
+
+
+def test_the_manual_lists_every_option():
+    page = (Path(__file__).parents[3] / "docs" / "data-formats.md").read_text(encoding="utf-8")
+    assert [option for option in readers.LOAD_OPTIONS if f"| `{option}` |" not in page] == []

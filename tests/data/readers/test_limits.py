@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xlsxwriter
 from scipy.io import netcdf_file, savemat
+from scipy.sparse import csc_array
 
 from cpdsl.data.readers import limits
 
@@ -57,6 +58,16 @@ def test_a_matlab_file_with_a_false_type_number_is_refused(refused, tmp_path):
     content = (tmp_path / "x.mat").read_bytes()
     (tmp_path / "x.mat").write_bytes(content.replace(struct.pack("=II", 9, 64), struct.pack("=II", 999, 64)))
     assert "damaged" in refused("x.mat")
+
+
+def test_a_sparse_matlab_matrix_is_filled_in_unless_its_indices_are_damaged(load, refused, tmp_path):
+    savemat(tmp_path / "x.mat", {"H": csc_array(([5.0, 6], [77, 78], [0, 1, 2]), shape=(80, 2))})
+    assert load("x.mat", None).values[77:79].tolist() == [[5, 0], [0, 6]]
+    content = (tmp_path / "x.mat").read_bytes()
+    (tmp_path / "x.mat").write_bytes(
+        content.replace(struct.pack("=ii", 77, 78), struct.pack("=ii", 77, 2**30))
+    )
+    assert "damaged" in refused("x.mat", None)
 
 
 def test_an_hdf5_array_that_was_never_written_is_refused(refused, tmp_path):

@@ -78,7 +78,8 @@ def test_the_port_survey_lies_on_one_grid_despite_its_damaged_headers(shared_dat
     assert data.shape == (224, 104, 46) and len(context.files) == 224
     assert_array_equal(data.axes[2].values, np.arange(230, 456, 5))
     assert [warning.code for warning in context.warnings] == ["header-mended"] * 2
-    rows = CalamineWorkbook.from_path(context.folder / "eem/673sf.xlsx").get_sheet_by_index(0).to_python()
+    book = CalamineWorkbook.from_path(context.folder / "eem/673sf.xlsx")
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert data.values[data.axes[0].labels.index("673sf")].tolist() == [row[1:] for row in rows[1:]]
     assert len(readers.read_table("SampleLog.xlsx", context).rows) == 224
 

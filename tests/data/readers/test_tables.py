@@ -135,6 +135,7 @@ def test_a_row_of_totals_is_not_a_sample_but_a_sample_called_total_is(load, writ
         (",260,", ",,", "line 1, column 3 is empty"),
         ("\n320,", "\nx,", "line 4, column 1"),
         (",340.2705\n", "", "line 6 has 3 cells, not 4"),
+        ("\n320,", '\n"320,', "line 4 opens a quotation mark"),
         ("\n320,", "\n310,", "emission 310 more than once"),
     ],
 )
