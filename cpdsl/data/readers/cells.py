@@ -60,7 +60,9 @@ def _text(source: Source, content: bytes, request: Request) -> Sheet:
         cells = len(text[:_SAMPLE].split()) * max(1, len(text) // _SAMPLE)
     check_table(source.name, cells + 4 * text.count("\n"))
     if separator == " ":
-        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+        text = "\n".join(
+            " ".join(line.split()) for line in text.removeprefix("# ").split("\n")
+        )  # NumPy's header
     with reading(source.name, "a table"):
         rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
     if rows and rows[-1] and "\n" in rows[-1][-1] and text.count('"') % 2:

@@ -13,6 +13,8 @@ from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import suggest
 
+_COUNTER = re.compile(r"(?i)x|axis|index|row|nr\.?|no\.|number|#|channel|band|pixel|point|position|variable")
+
 
 def read_matrix(sheet: Sheet, start: int = 0, bare: bool = False) -> Block:
     """The table from line `start` on. A `bare` one is known to have neither header nor row names."""
@@ -71,6 +73,8 @@ def _starts_with_names(sheet: Sheet, outline: Outline, rows: np.ndarray) -> bool
         if not sheet.text(header, 0) or 2 * numbers.sum() > len(numbers):
             return True
         if kind_of(sheet.text(header, 0)) in LIGHT and is_axis(down) and down.min() >= 150:
+            return True
+        if _COUNTER.fullmatch(sheet.text(header, 0)) and len(down) > 2 and is_axis(down):
             return True
     if words:
         return 2 * words >= len(rows) or (header is not None and not (down[~np.isnan(down)] % 1).any())

@@ -140,9 +140,11 @@ def _is_header(sheet: Sheet, row: int, below: np.ndarray, width: int, reach: np.
     if np.isnan(across).any() or width == 1:  # a header with a hole is refused later, at the hole
         given = across[~np.isnan(across)]
         return not sheet.is_number[row, 0] and len(given) > 1 and is_axis(given) and is_axis(down)
+    fractions = sheet.numbers[below, :width] % 1 > 0
     if sheet.is_text[below, 0].any() and 2 * sheet.is_text[below, 0].sum() >= len(below):
         is_title = kind_of(corner) != "" and not re.search(r"\d|\s[A-Z]$", corner)
-        return not corner or is_title or is_wavelengths(across, least=4)
+        is_count = width > 3 and np.array_equal(across, np.arange(1, width)) and bool(fractions.any())
+        return not corner or is_title or is_count or is_wavelengths(across, least=4)
     if sheet.is_text[row, 0]:
         return bool(kind_of(corner)) or is_axis(across) or is_axis(down)
     if not corner:
@@ -153,10 +155,8 @@ def _is_header(sheet: Sheet, row: int, below: np.ndarray, width: int, reach: np.
             and (is_axis(across) or is_axis(down) or bool((across == across.round(1)).all()))
         )
     if np.isnan(whole[0]) or whole[0] == 0:
-        if (
-            np.array_equal(whole, np.arange(width)) and width > 1
-        ):  # pandas' column numbers, unless data count too
-            return bool((sheet.numbers[below][:, :width] % 1 > 0).any())
+        if np.array_equal(whole, np.arange(width)):  # pandas' column numbers, unless the data count too
+            return bool(fractions.any() if width > 2 else fractions.all())
         if is_wavelengths(across, least=2) and is_axis(down) and len(down) > 1:
             return not (is_even(whole) and is_even(np.append(whole[0], down)))
     return is_wavelengths(across) and not is_wavelengths(sheet.numbers[below[0], 1:width])

@@ -73,6 +73,11 @@ def test_a_concentration_table_keeps_its_names_as_text_and_its_blanks_as_missing
     assert_array_equal(data.values, [[nan, nan], [1, 2], [nan, 3], [4, nan], [5, 6], [nan, nan]])
 
 
+def test_a_column_or_row_that_only_counts_is_not_data(load, write):
+    assert load(write("d.csv", "band,a\n4,1\n5,2\n6,0\n"), None).values.tolist() == [[1], [2], [0]]
+    assert load(write("e.csv", "cheese,1,2,3\nx,5.5,6,7\n"), None).values.tolist() == [[5.5, 6, 7]]
+
+
 def test_samples_named_by_numbers_are_names(load, write):
     assert load(write("y.csv", "sample,a\n1,5\n01,6\n10,7\n"), None).axes[0].labels == ("1", "01", "10")
 
@@ -97,6 +102,9 @@ def test_a_library_has_its_wavelengths_and_atoms_in_the_order_of_the_file(text, 
         ("1\n2.5\n\n4\n", [[1], [2.5], [nan], [4]]),
         ("conc\n1,5\n2,25\n", [[1.5], [2.25]]),
         ("1,2\n3,4\n", [[1, 2], [3, 4]]),
+        ("0,1\n0.5,0.5\n1,0\n", [[0, 1], [0.5, 0.5], [1, 0]]),
+        ("0,1,2\n0.5,1,7\n", [[0.5, 1, 7]]),
+        ("# a b\n1 2\n3 4\n", [[1, 2], [3, 4]]),
         ("0,1,2\n3,4,5\n6,7,8\n", [[0, 1, 2], [3, 4, 5], [6, 7, 8]]),
         ("Trp,Tyr\n1,5\n2,6\n3,7\n", [[1, 5], [2, 6], [3, 7]]),
         ("sample 1,sample 2\n1,5\n2,6\n", [[1, 5], [2, 6]]),
