@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from cpdsl.errors import CpdslError
 
 if TYPE_CHECKING:
-    from cpdsl.api import Model, Result, load, open_result, parse
+    from cpdsl.api import Model, Result, compare, load, open_result, parse, verify
 
 __version__ = "0.1.0"
-__all__ = ["CpdslError", "Model", "Result", "load", "open_result", "parse"]
+__all__ = ["CpdslError", "Model", "Result", "compare", "load", "open_result", "parse", "verify"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,20 +1,28 @@
 """The Python interface."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cpdsl import pipeline, result, store, syntax, tree
+from cpdsl import pipeline, result, store, studies, syntax, tree
 from cpdsl.check import equations
+from cpdsl.cluster import Cluster
 from cpdsl.errors import CpdslError, Diagnostic
-from cpdsl.runtime import Progress, Runtime
+from cpdsl.runtime import Progress, Runtime, memory_size
 from cpdsl.solve import plan_for
 
 Data = Mapping[str, Any] | None
 Params = Mapping[str, float | str] | None
 Place = str | PathLike[str]
+Memory = float | str | None  # bytes, or a size such as "1.5G"
+
+
+def _runtime(memory: Memory, client: Any, progress: Callable[[Progress], None] | None = None) -> Runtime:
+    """`client` is a Dask Client, or None to run on this computer."""
+    limit = memory_size(memory) if isinstance(memory, str) else None if memory is None else int(memory)
+    return Runtime(limit, None if client is None else Cluster(client), progress)
 
 
 class Result(result.Result):
@@ -32,6 +40,10 @@ class Result(result.Result):
 
         return export(self, format, path)
 
+    def predict(self, data: Mapping[str, Any], *, memory: Memory = None, client: Any = None) -> "Result":
+        """The scores of new samples, from the stored preparation and loadings."""
+        return Result.of(studies.predict(self, data, _runtime(memory, client)))
+
 
 @dataclass(frozen=True)
 class Model:
@@ -40,8 +52,11 @@ class Model:
     file: tree.ModelFile
     folder: Path
 
+    def _job(self, data: Data, params: Params) -> pipeline.Job:
+        return pipeline.Job(self.file, self.folder, params or {}, data or {})
+
     def _compile(self, data: Data, params: Params, runtime: Runtime) -> pipeline.Compiled:
-        return pipeline.compile_job(pipeline.Job(self.file, self.folder, params or {}, data or {}), runtime)
+        return pipeline.compile_job(self._job(data, params), runtime)
 
     def check(self, data: Data = None, params: Params = None) -> tuple[Diagnostic, ...]:
         """Raises one CpdslError with every mistake, or gives the warnings."""
@@ -54,10 +69,47 @@ class Model:
         return f"{equations(model)}\n\nPlan\n{plan_for(model, Runtime())}"
 
     def fit(
-        self, data: Data = None, params: Params = None, *, progress: Callable[[Progress], None] | None = None
+        self,
+        data: Data = None,
+        params: Params = None,
+        *,
+        progress: Callable[[Progress], None] | None = None,
+        memory: Memory = None,
+        client: Any = None,
     ) -> Result:
-        runtime = Runtime(progress=progress)
-        return Result.of(pipeline.fit(self._compile(data, params, runtime), runtime))
+        runtime = _runtime(memory, client, progress)
+        compiled = self._compile(data, params, runtime)
+        fitted = pipeline.fit(compiled, runtime)
+        if compiled.model.analyses or compiled.inputs.excluded:
+            fitted = studies.run_analyses(compiled, fitted, runtime)
+        return Result.of(fitted)
+
+    def scan(
+        self,
+        data: Data = None,
+        params: Params = None,
+        *,
+        ranks: Iterable[int] | None = None,
+        param: tuple[str, Iterable[float]] | None = None,
+        memory: Memory = None,
+        client: Any = None,
+    ) -> "studies.Scan":
+        """Compare ranks, or the values of a param, as in `param=("lam", [0.1, 1])`, and recommend one."""
+        return studies.scan(self._job(data, params), _runtime(memory, client), ranks, param)
+
+    def simulate(
+        self,
+        data: Data = None,
+        params: Params = None,
+        *,
+        sizes: Mapping[str, int] | None = None,
+        noise: float = 0.02,
+        seed: int = 0,
+        is_complex: bool | None = None,
+    ) -> "studies.Simulation":
+        """Draw data, and the truth behind it. `sizes` are by mode, and `noise` is relative to the signal."""
+        drawn = studies.simulate(self._job(data, params), sizes, noise, seed, is_complex)
+        return replace(drawn, truth=Result.of(drawn.truth))
 
     def __str__(self) -> str:
         return self.file.text
@@ -81,3 +133,15 @@ def parse(text: str, folder: Place = ".") -> Model:
 
 def open_result(folder: Place) -> Result:
     return Result.of(store.open_result(folder))
+
+
+def verify(
+    stored: result.Result | Place, data: Data = None, *, memory: Memory = None, client: Any = None
+) -> "studies.Verification":
+    """Fit a stored result again and compare. `data` gives what came from Python the first time."""
+    return studies.verify(stored, _runtime(memory, client), data)
+
+
+def compare(first: result.Result | Place, second: result.Result | Place) -> "studies.Comparison":
+    """Match the components of two results, and say how alike they are."""
+    return studies.compare(first, second)

@@ -10,14 +10,16 @@ import numpy as np
 from cpdsl import ir, tree
 from cpdsl.assess import assess
 from cpdsl.check import check, equations, read_params
+from cpdsl.check.walk import names_in
 from cpdsl.data import read_inputs
-from cpdsl.dataset import Inputs
+from cpdsl.dataset import Dataset, Inputs, Memory
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.result import NamedMatrix, Record, Result, SlicedMatrix
 from cpdsl.runtime import Runtime
 from cpdsl.solve import solve
 from cpdsl.store import open_result
 from cpdsl.store.reading import ARRAYS
+from cpdsl.syntax import parse_text, parse_yaml
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,10 @@ class Compiled:
     model: ir.Model
 
 
-def compile_job(job: Job, runtime: Runtime) -> Compiled:
+def compile_job(job: Job, runtime: Runtime, inputs: Inputs | None = None) -> Compiled:
+    """`inputs` are those of an earlier job that read and prepared the same data."""
     params, mistakes = read_params(job.file, job.params)
-    inputs = read_inputs(job.file, params, job.folder, job.data, runtime.memory)
+    inputs = inputs or read_inputs(job.file, params, job.folder, job.data, runtime.memory)
     model = check(job.file, inputs, params, mistakes)
     if model.settings.init_folder:
         folder = job.folder / model.settings.init_folder
@@ -53,24 +56,62 @@ def fit(compiled: Compiled, runtime: Runtime) -> Result:
     record = Record(
         job.file.name, job.file.text, job.folder, job.params, job.data, equations=equations(model)
     )
-    return assess(model, solve(model, runtime), compiled.inputs, record, runtime)
+    solution = solve(model, runtime)
+    result = assess(model, solution, compiled.inputs, record, runtime)
+    summary = result.summary | ({"interrupted": True} if solution.interrupted else {})
+    return replace(result, summary=summary, memories={**result.memories, **_knowns_to_keep(compiled)})
 
 
-def _stored_start(model: ir.Model, folder: Path) -> dict[str, np.ndarray]:
-    """Rows are matched by name, so that a sample can be added or left out; extra components start at random."""
-    span = model.settings.origin.span if model.settings.origin else None
-    try:
-        stored = open_result(folder)
-    except CpdslError as error:
-        raise CpdslError(*error.placed(span)) from None
-    starts = {
+def _knowns_to_keep(compiled: Compiled) -> dict[str, Memory]:
+    """New samples need what describes the noise and the preparation, when the files may be long gone."""
+    statements = compiled.job.file.statements
+    used = set(names_in(*(s for s in statements if isinstance(s, tree.Relation | tree.TensorDeclaration))))
+    shapes = [term.data.shape for term in compiled.model.terms if term.noise.cell_sd is not None]
+    return {
+        name: Memory({"known_axes": data.axes}, {"values": data.values})
+        for name, data in compiled.inputs.datasets.items()
+        if name in used - {*compiled.model.matrices, *compiled.inputs.memories}
+        and isinstance(data.values, np.ndarray)
+        and data.values.ndim <= 2
+        and data.shape not in shapes
+    }
+
+
+def kept_knowns(result: Result) -> dict[str, Dataset]:
+    return {
+        name: Dataset(memory.arrays["values"], memory.facts["known_axes"])
+        for name, memory in result.memories.items()
+        if "known_axes" in memory.facts
+    }
+
+
+def model_file_of(result: Result) -> tree.ModelFile:
+    """The model as it was fitted."""
+    if "prediction" in result.summary or not result.summary["record"]:
+        kind = "a prediction" if "prediction" in result.summary else "not the outcome of a fit"
+        raise mistake("not-a-fit", f"This result is {kind}.", "Give the folder that cpdsl fit wrote.")
+    name, text = result.record.model_name, result.record.model_text
+    return (parse_yaml if name.lower().endswith((".yaml", ".yml")) else parse_text)(text, name)
+
+
+def start_from(model: ir.Model, stored: Result) -> dict[str, np.ndarray]:
+    """Rows are matched by name, so samples can be added or left out. Extra components start at random."""
+    return {
         name: values
         for name, matrix in model.matrices.items()
         if matrix.image.unknowns
         and name in stored.matrices
         and (values := _fitted_to(matrix, stored[name])) is not None
     }
-    if not starts:
+
+
+def _stored_start(model: ir.Model, folder: Path) -> dict[str, np.ndarray]:
+    span = model.settings.origin.span if model.settings.origin else None
+    try:
+        stored = open_result(folder)
+    except CpdslError as error:
+        raise CpdslError(*error.placed(span)) from None
+    if not (starts := start_from(model, stored)):
         message = (
             f"The result in {model.settings.init_folder} has no matrix that this model could start from."
         )
@@ -86,6 +127,8 @@ def _fitted_to(matrix: ir.Matrix, stored: NamedMatrix | SlicedMatrix) -> np.ndar
             return None
     elif matrix.is_vector:
         old = stored.values.reshape(1, -1)
+    elif stored.rows.names() == matrix.rows.names():  # names may repeat
+        old = stored.values.reshape(rows, -1)
     else:
         places = {name: row for row, name in enumerate(stored.rows.names())}
         found = [places.get(name, -1) for name in matrix.rows.names()]

@@ -22,6 +22,16 @@ def _median(values: np.ndarray) -> float:
     return float(np.sort(values)[len(values) // 2])  # numpy.median imports numpy.ma, which takes 10 ms
 
 
+def residual_limit(tensor: FittedTensor, mode: int, mean_square: float) -> tuple[float, float]:
+    """The mean squared residual of a typical row, and that above which a row stands out."""
+    rows = np.flatnonzero(tensor.observed[mode])
+    # The floor keeps rounding errors of an exact fit from counting as residuals.
+    floor = 1e-12 * mean_square or 1e-300
+    logs = np.log(np.maximum(tensor.residual[mode][rows] / tensor.observed[mode][rows], floor))
+    middle = _median(logs)
+    return np.exp(middle), np.exp(middle + max(np.log(4), 3.5 * 1.4826 * _median(np.abs(logs - middle))))
+
+
 def outliers(tensor: FittedTensor, mean_square: float) -> list[dict[str, Any]]:
     """Samples whose leverage or residual is far above the rest, the worst first."""
     mode = tensor.roles.sample
@@ -29,11 +39,10 @@ def outliers(tensor: FittedTensor, mean_square: float) -> list[dict[str, Any]]:
     if len(rows) < _FEWEST_SAMPLES:
         return []
     leverage, residual = tensor.leverage[mode][rows], tensor.residual[mode][rows]
-    # The floor keeps rounding errors of an exact fit from counting as residuals.
-    logs = np.log(np.maximum(residual / tensor.observed[mode][rows], 1e-12 * mean_square or 1e-300))
-    excess = logs - _median(logs)
+    usual, limit = residual_limit(tensor, mode, mean_square)
+    excess = np.log(np.maximum(residual / tensor.observed[mode][rows] / usual, 1e-300))
     badness = {
-        "residual": excess / max(np.log(4), 3.5 * 1.4826 * _median(np.abs(excess))),
+        "residual": excess / np.log(limit / usual),
         "leverage": leverage / max(3 * leverage.mean(), 0.2),
     }
     worst = np.maximum(*badness.values())

@@ -60,9 +60,13 @@ def write_svg(result: Result, path: Path) -> None:
     sheets = {path: described}
     if path.suffix.lower() != ".svg":
         sheets = {path.with_name(f"{distinct_name(each.name, taken)}.svg"): [each] for each in described}
+    for file, group in sheets.items():
+        write_sheet(group, file)
+
+
+def write_sheet(group: Sequence[Figure], path: Path) -> None:
     with _styled():
-        for file, group in sheets.items():
-            _sheet(group).savefig(file, format="svg", metadata={"Date": None})
+        _sheet(group).savefig(path, format="svg", metadata={"Date": None})
 
 
 def write_pdf(result: Result, path: Path) -> None:

@@ -1,0 +1,37 @@
+"""What `fit` runs after the fit."""
+
+from cpdsl.errors import CpdslError
+from cpdsl.pipeline import Compiled
+from cpdsl.result import Result
+from cpdsl.runtime import Runtime
+from cpdsl.studies.calibration import calibrate
+from cpdsl.studies.halves import split_half
+from cpdsl.studies.jackknife import jackknife
+from cpdsl.studies.outcome import Addition, warning
+from cpdsl.studies.prediction import project_excluded
+
+_ANALYSES = {"split_half": split_half, "jackknife": jackknife, "calibrate": calibrate}
+
+
+def run_analyses(compiled: Compiled, result: Result, runtime: Runtime) -> Result:
+    """An analysis that cannot be run, or is interrupted, costs a warning and never the fit."""
+    is_interrupted = result.summary.get("interrupted", False)
+    if compiled.inputs.excluded and not is_interrupted:
+        try:
+            result = project_excluded(compiled, result, runtime).to(result, "excluded")
+        except KeyboardInterrupt:
+            is_interrupted = True
+    for analysis in compiled.model.analyses:
+        reason, remedy = "The run was interrupted.", ""
+        try:
+            if not is_interrupted:
+                addition = _ANALYSES[analysis.name](compiled.model, result, analysis.options, runtime)
+                result = addition.to(result, analysis.name)
+                continue
+        except CpdslError as error:
+            reason, remedy = error.diagnostics[0].message, error.diagnostics[0].remedy
+        except KeyboardInterrupt:
+            is_interrupted = True
+        skipped = warning("analysis-skipped", f"{analysis.origin.text} was not carried out. {reason}", remedy)
+        result = Addition(warnings=[skipped]).to(result, analysis.name)
+    return result

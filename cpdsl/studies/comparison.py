@@ -1,0 +1,150 @@
+"""Two results side by side: which component is which, and how alike they are."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpdsl.dataset import Axis
+from cpdsl.errors import mistake
+from cpdsl.kernels.matching import assign, cosines
+from cpdsl.result import FittedTensor, Result, Table, printable
+from cpdsl.result.verdict import listed
+from cpdsl.store import open_result
+from cpdsl.studies.outcome import as_text
+
+Source = Result | str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """Of one tensor. Components count from 0."""
+
+    name: str
+    first: np.ndarray
+    second: np.ndarray  # the partner of each of `first`
+    congruence: dict[str, np.ndarray]  # by mode, for each pair
+    performance_index: float
+    notes: tuple[str, ...]
+
+    @property
+    def table(self) -> Table:
+        modes = np.array(list(self.congruence.values()))
+        pairs = zip(self.second.tolist(), modes.T.tolist(), modes.prod(axis=0).tolist(), strict=True)
+        cells = [[str(partner + 1), *by_mode, product] for partner, by_mode, product in pairs]
+        header = ("first", "second", *self.congruence, "all modes")
+        return Table(header, tuple(str(n + 1) for n in self.first), cells, f"Congruence in {self.name}")
+
+    def __str__(self) -> str:
+        title = printable(f"{self.name}: components matched one to one, and their congruence")
+        index = f"Performance index {self.performance_index:.3g} (0 for the same components)."
+        return "\n".join([title, as_text(self.table, default=".4f"), index, *map(printable, self.notes)])
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    tensors: dict[str, Match]
+
+    @property
+    def lowest(self) -> float:
+        """The lowest congruence of any matched pair in any mode."""
+        return min(float(each.min()) for match in self.tensors.values() for each in match.congruence.values())
+
+    @property
+    def performance_index(self) -> float:
+        return sum(match.performance_index for match in self.tensors.values())
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.tensors.values()))
+
+
+def compare(first: Source, second: Source) -> Comparison:
+    """Rows are matched by label or axis value, so the results need not have the same samples or grid."""
+    ours, theirs = (each if isinstance(each, Result) else open_result(each) for each in (first, second))
+    pairs = [(name, name) for name in ours.tensors if name in theirs.tensors]
+    if not pairs and len(ours.tensors) == len(theirs.tensors) == 1:
+        pairs = [(ours.tensor().name, theirs.tensor().name)]
+    if not pairs:
+        message = (
+            f"One result fits {listed(list(ours.tensors))} and the other {listed(list(theirs.tensors))}."
+        )
+        raise mistake("not-comparable", message, "Give the tensors the same names in both models.")
+    return Comparison({name: _match(ours, name, theirs, other) for name, other in pairs})
+
+
+def _match(first: Result, name: str, second: Result, other: str) -> Match:
+    ours, theirs = first.tensor(name), second.tensor(other)
+    if len(ours.modes) != len(theirs.modes):
+        message = f"{name} has {len(ours.modes)} modes in one result and {len(theirs.modes)} in the other."
+        raise mistake("not-comparable", message, "Compare results for the same kind of data.")
+    by_name = set(ours.modes) == set(theirs.modes)
+    products, notes = {}, []
+    for mode, label in enumerate(ours.modes):
+        its_mode = theirs.modes.index(label) if by_name else mode
+        left, right = _pieces(first, ours, mode), _pieces(second, theirs, its_mode)
+        if len(left) == 1 or len(right) == 1:  # one profile may stand against each slice's
+            keys = [(a, b) for a in left for b in right]
+        else:
+            keys = [(key, key) for key in left if key in right]
+        common = [_common_rows(*left[a], *right[b]) for a, b in keys]
+        if sum(len(rows) for rows, _ in common):
+            products[label] = cosines(*(np.vstack(side) for side in zip(*common, strict=True)))
+        else:
+            notes.append(f"The results have no {label} in common, so that mode is left out.")
+    if not products:
+        raise mistake("not-comparable", f"The two results for {name} have no rows in common in any mode.")
+    stack = np.array(list(products.values()))
+    rows, columns = assign(np.abs(stack).prod(axis=0))
+    for side, count, matched in (("first", stack.shape[1], rows), ("second", stack.shape[2], columns)):
+        if len(matched) < count:
+            alone = listed((np.setdiff1d(np.arange(count), matched) + 1).tolist())
+            notes.append(f"Without a partner in the {side} result: component {alone}.")
+    congruence = {mode: np.abs(values[rows, columns]).clip(max=1) for mode, values in products.items()}
+    return Match(name, rows, columns, congruence, performance_index(stack), tuple(notes))
+
+
+def _pieces(result: Result, tensor: FittedTensor, mode: int) -> dict[str, tuple[np.ndarray, Axis]]:
+    """A factor with its axis; of a PARAFAC2 factor, each slice by name."""
+    if tensor.varying and tensor.varying[0] == mode:
+        sliced = result[tensor.factor_names[mode]]
+        return {label: (part.values, part.rows) for label, part in zip(sliced.labels, sliced, strict=True)}
+    return {"": (result.factors(tensor.name)[mode], tensor.axes[mode])}
+
+
+def _common_rows(
+    left: np.ndarray, ours: Axis, right: np.ndarray, theirs: Axis
+) -> tuple[np.ndarray, np.ndarray]:
+    is_bare = any(axis.labels is None and axis.values is None for axis in (ours, theirs))
+    if ours.size == theirs.size and (is_bare or ours.names() == theirs.names()):
+        return left, right
+    if is_bare:
+        return left[:0], right[:0]
+    if ours.measured and theirs.measured and ours.values is not None and theirs.values is not None:
+        inside = (ours.values >= theirs.values[0]) & (ours.values <= theirs.values[-1])
+        columns = [np.interp(ours.values[inside], theirs.values, column) for column in right.T]
+        return left[inside], np.column_stack(columns)
+    places = {name: row for row, name in enumerate(theirs.names())}
+    found = np.array([places.get(name, -1) for name in ours.names()])
+    return left[found >= 0], right[found[found >= 0]]
+
+
+def performance_index(products: np.ndarray) -> float:
+    """The least summed squared distance between unit columns, over pairings and phases that sum to zero.
+
+    `products[mode, p, q]` is the inner product of one model's column p with the other's column q.
+    """
+    moduli = np.sort(np.abs(products).clip(1e-300, 1), axis=0)
+    gap = np.abs(np.angle(products.prod(axis=0)))
+
+    # The modes share the gap so that `modulus × sin(share)` is the same in each. The weakest mode's share
+    # fixes the others', and their total is concave in it, so bisection finds the one maximum.
+    def shares(weakest: np.ndarray) -> np.ndarray:
+        return np.concatenate([weakest[None], np.arcsin(moduli[0] / moduli[1:] * np.sin(weakest))])
+
+    low, high = np.zeros_like(gap), gap
+    for _ in range(55):
+        middle = (low + high) / 2
+        is_short = shares(middle).sum(axis=0) < gap
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    costs = 2 * (1 - moduli * np.cos(shares(high))).sum(axis=0)
+    return float(costs[assign(-costs)].sum())

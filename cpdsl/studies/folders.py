@@ -1,0 +1,33 @@
+"""Folders for what is not a result, which never replace a file that cpdsl did not write."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cpdsl.errors import mistake
+from cpdsl.store.swap import is_inside
+
+
+@contextmanager
+def writing_into(folder: str | os.PathLike[str], kind: str, names: Sequence[str]) -> Iterator[Path]:
+    """Makes room for the files `names`. The files of an earlier study of this `kind` are removed."""
+    folder = Path(folder)
+    listing, earlier = folder / f".cpdsl-{kind}.json", []
+    with suppress(OSError, ValueError, TypeError):
+        earlier = [name for name in map(str, json.loads(listing.read_bytes())) if is_inside(folder, name)]
+    for name in names:
+        if (name not in earlier and os.path.lexists(folder / name)) or not is_inside(folder, name):
+            message = f"{folder / name} was not written by cpdsl, and the {kind} would replace it."
+            raise mistake("bad-destination", message, "Move it, or choose another folder with --out.")
+    try:
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        listing.write_text(json.dumps(list(names)), encoding="utf-8")
+        yield folder
+    except OSError as error:
+        message = f"Cannot write the {kind} to {folder}: {error.strerror or error}."
+        raise mistake("cannot-write", message, "Free some space, or choose another folder.") from None

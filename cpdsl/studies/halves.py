@@ -1,0 +1,114 @@
+"""Split-half validation: four groups of samples, six halves and three tests (S4C6T3)."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cpdsl import ir
+from cpdsl.errors import mistake
+from cpdsl.kernels.matching import assign, cosines
+from cpdsl.result import Result
+from cpdsl.runtime import Runtime
+from cpdsl.studies.loadings import Loadings, Shared, fit_part, laid_over, loadings_of, shared_factors
+from cpdsl.studies.outcome import Addition, warning
+from cpdsl.studies.subsets import Place, groups_everywhere, measured_rows, term_named
+from cpdsl.studies.workers import run_all
+
+_LETTERS = "ABCD"
+_TESTS = {  # by the number of groups
+    2: [("A", "B")],
+    3: [("A", "BC"), ("B", "AC"), ("C", "AB")],
+    4: [("AB", "CD"), ("AC", "BD"), ("AD", "BC")],
+}
+
+
+def split_half(model: ir.Model, result: Result, options: Mapping[str, Any], runtime: Runtime) -> Addition:
+    place, threshold = (options["tensor"], options["mode"]), options["threshold"]
+    term = term_named(model, place[0])
+    groups = _four_groups(term, options, model.settings.seed)
+    everywhere = groups_everywhere(model, place, groups)
+    shared, tests = shared_factors(model, everywhere), _TESTS[groups.max() + 1]
+    names = [half for test in tests for half in test]
+    parts = [half_of(model, everywhere, [_LETTERS.index(letter) for letter in name]) for name in names]
+    fits = run_all(partial(fit_part, cold(model), shared), parts, model, runtime, "split halves")
+
+    whole = loadings_of(result, shared)
+    halves = {name: laid_over(fit[0], whole, shared) for name, fit in zip(names, fits, strict=True)}
+    comparisons = []
+    for first, second in tests:
+        alike = agreement(halves[first], halves[second], shared, threshold)
+        lowest = min(float(values.min()) for values in alike.values())
+        comparisons.append(
+            {
+                "halves": f"{first} and {second}",
+                "congruence": alike,
+                "lowest": lowest,
+                "passed": lowest > threshold,
+            }
+        )
+    samples = np.array(term.data.axes[place[1]].names())
+    summary = {
+        "passed": all(comparison["passed"] for comparison in comparisons),
+        "threshold": threshold,
+        "tensor": term.name,
+        "mode": term.modes[place[1]],
+        "style": options["style"],
+        "lowest": min(comparison["lowest"] for comparison in comparisons),
+        "comparisons": comparisons,
+        "groups": {_LETTERS[group]: samples[groups == group] for group in range(groups.max() + 1)},
+    }
+    extras = {f"split_half/{half}/{name}": values for half in names for name, values in halves[half].items()}
+    stalled = [name for name, (_, converged) in zip(names, fits, strict=True) if not converged]
+    message = f"The fit did not converge for the split halves {', '.join(stalled)}."
+    warnings = [warning("analysis-not-converged", message, "Raise max_iterations in fit(...).")]
+    return Addition(summary, extras=extras, warnings=warnings if stalled else [])
+
+
+def cold(model: ir.Model) -> ir.Model:
+    """Halves that started at one point would agree for that reason alone."""
+    return replace(model, settings=replace(model.settings, init={}))
+
+
+def half_of(
+    model: ir.Model, groups: Mapping[Place, np.ndarray], chosen: Sequence[int]
+) -> tuple[dict[Place, np.ndarray], int]:
+    """The rows of these groups, and a seed that no other half has."""
+    seed = np.random.SeedSequence([model.settings.seed, len(chosen), *chosen]).generate_state(1)[0]
+    return {place: np.isin(own, chosen) for place, own in groups.items()}, int(seed)
+
+
+def dealt(term: ir.Term, mode: int, count: int, rng: np.random.Generator | None = None) -> np.ndarray:
+    """Each row's group, dealt out in turn. A row without data is in none, which is written -1."""
+    rows, groups = measured_rows(term, mode), np.full(term.data.shape[mode], -1)
+    groups[rng.permutation(rows) if rng else rows] = np.arange(len(rows)) % count
+    return groups
+
+
+def _four_groups(term: ir.Term, options: Mapping[str, Any], seed: int) -> np.ndarray:
+    mode = options["mode"]
+    groups = dealt(term, mode, 4, np.random.default_rng(seed) if options["style"] == "random" else None)
+    if options["groups"]:
+        rows, sizes, target = measured_rows(term, mode), [0] * 4, {}
+        for name, size in Counter(options["groups"][row] for row in rows).most_common():
+            target[name] = sizes.index(min(sizes))
+            sizes[target[name]] += size
+        groups[rows] = [target[options["groups"][row]] for row in rows]
+    if groups.max() < 1:
+        raise mistake("too-few-samples", "Only one sample, or one group, has any data.")
+    return groups
+
+
+def agreement(first: Loadings, second: Loadings, shared: Shared, threshold: float) -> dict[str, np.ndarray]:
+    """For each factor, the congruence of each of the first's components with its own partner."""
+    found: dict[str, np.ndarray] = {}
+    for names in shared.values():
+        alike = np.array([np.abs(cosines(first[name], second[name])).clip(max=1) for name in names])
+        # A pairing in which every component passes is preferred to any other.
+        rows, columns = assign(alike.prod(axis=0) + alike.shape[1] * (alike > threshold).all(axis=0))
+        for name, values in zip(names, alike[:, rows, columns], strict=True):
+            found[name] = np.minimum(found.get(name, values), values)
+    return found

@@ -1,0 +1,70 @@
+"""Standard errors of the loadings, from fits that each leave some samples out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cpdsl import ir
+from cpdsl.errors import mistake
+from cpdsl.result import Result
+from cpdsl.runtime import Runtime
+from cpdsl.studies.halves import dealt
+from cpdsl.studies.loadings import fit_part, laid_over, loadings_of, shared_factors, warm
+from cpdsl.studies.outcome import Addition, warning
+from cpdsl.studies.subsets import groups_everywhere, term_named
+from cpdsl.studies.workers import run_all
+
+MOST_SEGMENTS = 30
+TOLERANCE = 1e-10  # a warm start that stops early stays too near its start, and understates the errors
+
+
+def jackknife(model: ir.Model, result: Result, options: Mapping[str, Any], runtime: Runtime) -> Addition:
+    term, mode = term_named(model, options["tensor"]), options["mode"]
+    groups = dealt(term, mode, options["segments"] or MOST_SEGMENTS)
+    count = int(groups.max()) + 1
+    if count < 2:
+        raise mistake("too-few-samples", "Only one sample has any data.")
+    everywhere = groups_everywhere(model, (term.name, mode), groups)
+    shared, started = shared_factors(model, everywhere), warm(model, result)
+    settings = replace(started.settings, tolerance=min(started.settings.tolerance, TOLERANCE))
+    parts = [
+        ({place: own != segment for place, own in everywhere.items()}, settings.seed)
+        for segment in range(count)
+    ]
+    work = partial(fit_part, replace(started, settings=settings), shared)
+    fits = run_all(work, parts, model, runtime, "jackknife")
+
+    # Where a statement fixes the columns' lengths, their changes are part of the error.
+    is_scale_free = all(r.rule.without_scale() is not None for r in model.restrictions if r.rule.hard)
+    whole = loadings_of(result, shared)
+    laid = [laid_over(loadings, whole, shared, resize=is_scale_free) for loadings, _ in fits]
+    errors, relative, influence = {}, {}, np.zeros(count)
+    for name, values in whole.items():
+        changes = np.array([each[name] for each in laid]) - values
+        squares = np.abs(changes - changes.mean(axis=0)) ** 2
+        errors[name] = np.sqrt((count - 1) / count * squares.sum(axis=0))
+        sizes = np.nansum(np.abs(values) ** 2, axis=0).clip(1e-300)
+        relative[name] = np.sqrt(np.nansum(errors[name] ** 2, axis=0) / sizes)
+        influence += np.nansum(squares / sizes, axis=(1, 2))
+    summary = {
+        "tensor": term.name,
+        "mode": term.modes[mode],
+        "segments": count,
+        "relative_error": relative,
+        "most_influential": np.array(term.data.axes[mode].names())[groups == influence.argmax()],
+    }
+    note = f"From {count} fits, each without one segment of {term.modes[mode]}."
+    tables = {
+        f"jackknife_{name}": replace(
+            replace(result[name], values=values).to_table(), title=f"Standard errors of {name}", note=note
+        )
+        for name, values in errors.items()
+    }
+    stalled = sum(not converged for _, converged in fits)
+    message = f"{stalled} of the {count} jackknife fits did not converge, so the errors may be too small."
+    warnings = [warning("analysis-not-converged", message, "Raise max_iterations in fit(...).")]
+    extras = {f"jackknife/{name}": values for name, values in errors.items()}
+    return Addition(summary, tables, extras, warnings if stalled else [])

@@ -1,0 +1,229 @@
+"""Comparing ranks, or the values of a param."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from cpdsl import ir, tree
+from cpdsl.arguments import whole
+from cpdsl.assess.chemistry import roles
+from cpdsl.check import read_params
+from cpdsl.check.vocabulary import ANALYSES
+from cpdsl.check.walk import names_in
+from cpdsl.data import read_inputs
+from cpdsl.dataset import Inputs
+from cpdsl.errors import CpdslError, mistake
+from cpdsl.pipeline import Job, compile_job
+from cpdsl.report.drawing import PALETTE, Figure, Series, categories, linear, panel
+from cpdsl.result import Table, printable
+from cpdsl.runtime import Runtime
+from cpdsl.store.tables import write_table
+from cpdsl.studies.folders import writing_into
+from cpdsl.studies.outcome import as_text
+from cpdsl.studies.recommending import recommend_rank, recommend_value
+from cpdsl.studies.subsets import measured_rows
+from cpdsl.studies.trials import Trial, run_trial
+from cpdsl.studies.workers import run_all
+
+MOST_VALUES = 200
+_FEWEST_SAMPLES = 8  # for halves; they also need twice as many samples as the highest rank
+_CORE, _STABILITY, _HELD_OUT = "core consistency (%)", "stability", "held-out error (%)"
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    name: str  # "rank", or the param
+    table: Table
+    recommended: int | float | None
+    reasons: tuple[str, ...]
+
+    @property
+    def advice(self) -> str:
+        choice = (
+            "No recommendation."
+            if self.recommended is None
+            else f"Recommended: {self.name} = {self.recommended:g}"
+        )
+        return "\n".join(map(printable, [choice, *(f"  {reason}" for reason in self.reasons)]))
+
+    def __str__(self) -> str:
+        text = as_text(self.table, {_CORE: ".1f", _STABILITY: ".3f", _HELD_OUT: ".4g"}, ".4f")
+        return f"{text}\n{self.table.note}\n\n{self.advice}"
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes scan.csv, scan.svg and scan.txt."""
+        from cpdsl.export.figures import write_sheet
+
+        with writing_into(folder, "scan", ["scan.csv", "scan.svg", "scan.txt"]) as place:
+            write_table(place / "scan.csv", self.table)
+            write_sheet([self._figure()], place / "scan.svg")
+            (place / "scan.txt").write_text(f"{self}\n", encoding="utf-8")
+        return place
+
+    def _figure(self) -> Figure:
+        panels, across = [], categories(self.name, self.table.rows)
+        x = np.arange(1.0, len(self.table.rows) + 1)
+        for heading, column in zip(
+            self.table.header[1:-1], zip(*self.table.cells, strict=True), strict=False
+        ):
+            y = np.array(column, dtype=float)
+            if np.isfinite(y).any():
+                drawn = panel(
+                    "",
+                    across,
+                    heading,
+                    [Series("line", x, y, PALETTE[0]), Series("points", x, y, PALETTE[0])],
+                )
+                panels.append(replace(drawn, y=linear(heading, [y])))
+        return Figure("scan", "validation", "Scan", "", panels)
+
+
+def scan(
+    job: Job,
+    runtime: Runtime,
+    ranks: Iterable[int] | None = None,
+    param: tuple[str, Iterable[float]] | None = None,
+) -> Scan:
+    """With neither `ranks` nor `param`, the ranks from 1 to three more than the model's."""
+    if ranks is not None and param is not None:
+        raise mistake("bad-scan", "A scan varies the rank or a param, not both.", "Scan one, then the other.")
+    statements = [
+        s for s in job.file.statements if not (isinstance(s, tree.Call) and s.function.name in ANALYSES)
+    ]
+    job = replace(job, file=replace(job.file, statements=tuple(statements)))
+    stated = _stated_ranks(job.file)
+    first = next(iter(stated.values()), None)
+    if param is not None:
+        name, values = param[0], _checked(param[1])
+        jobs = [replace(job, params={**job.params, name: value}) for value in values]
+    else:
+        params, mistakes = read_params(job.file, job.params)
+        if mistakes or job.file.diagnostics:
+            raise CpdslError(*job.file.diagnostics, *mistakes)
+        own = whole(first, params) if first else 3
+        name, values = "rank", _checked(range(1, own + 4) if ranks is None else ranks)
+        if any(value < 1 or value % 1 for value in values):
+            raise mistake("bad-scan", "Ranks are whole numbers from 1.", "Write a range such as 2:8.")
+        jobs = [_with_rank(job, stated, int(value)) for value in values]
+    models, skipped, is_same_data = _models(name, values, jobs, runtime)
+
+    term = (largest := models[-1][1]).terms[0]
+    samples = len(measured_rows(term, roles(term).sample))
+    by_halves = samples >= max(_FEWEST_SAMPLES, 2 * term.rank)
+    # The quickest comes first, to tell whether workers pay; then the slowest, so that they finish together.
+    order = [models[0], *models[:0:-1]]
+    trials = run_all(partial(run_trial, by_halves), order, largest, runtime, f"scanning {name}")
+    trials.sort(key=lambda trial: trial.value)
+    if not is_same_data:
+        chosen, reasons = None, [f"{name} changes the data, so the errors cannot be compared."]
+    elif param is None or first == tree.Name(name):
+        chosen, reasons = recommend_rank(trials, by_halves)
+    else:
+        chosen, reasons = recommend_value(trials, name)
+    return Scan(name, _table(name, trials, by_halves), chosen.value if chosen else None, (*reasons, *skipped))
+
+
+def _checked(values: Iterable[float]) -> list[float]:
+    listed = list(islice(values, MOST_VALUES + 1))
+    if not 0 < len(listed) <= MOST_VALUES:
+        raise mistake(
+            "bad-scan", f"A scan takes from 1 to {MOST_VALUES} values.", "Write a range such as 2:8."
+        )
+    try:
+        return sorted({int(number) if number.is_integer() else number for number in map(float, listed)})
+    except (TypeError, ValueError):
+        raise mistake("bad-scan", "The values of a scan must be numbers.") from None
+
+
+def _stated_ranks(file: tree.ModelFile) -> dict[tree.Distribution, tree.Expression | None]:
+    """Of each `cp(...)` that states one; where none does, the first is to be given one."""
+    models = [
+        s for s in file.statements if isinstance(s, tree.Distribution) and s.model.function.name == "cp"
+    ]
+    stated: dict[tree.Distribution, tree.Expression | None] = {
+        s: given for s in models for key, given in s.model.options if key.name == "rank"
+    }
+    return stated or dict.fromkeys(models[:1])
+
+
+def _with_rank(job: Job, stated: dict[tree.Distribution, tree.Expression | None], rank: int) -> Job:
+    """Other tensors' ranks keep their distance from the first's. A param that holds the rank follows it."""
+    params, first = read_params(job.file, job.params)[0], next(iter(stated.values()), None)
+    step = rank - (whole(first, params) if first else 0)
+
+    def changed(statement: tree.Statement) -> tree.Statement:
+        if not isinstance(statement, tree.Distribution) or statement not in stated:
+            return statement
+        given = stated[statement]
+        number = tree.Number(step + (whole(given, params) if given else 0), span=(given or statement).span)
+        options = [pair for pair in statement.model.options if pair[0].name != "rank"]
+        return replace(
+            statement, model=replace(statement.model, options=(*options, (tree.Name("rank"), number)))
+        )
+
+    overrides = {**job.params, first.name: rank} if isinstance(first, tree.Name) else job.params
+    return replace(
+        job, file=replace(job.file, statements=tuple(map(changed, job.file.statements))), params=overrides
+    )
+
+
+def _models(
+    name: str, values: Sequence[float], jobs: Sequence[Job], runtime: Runtime
+) -> tuple[list[tuple[float, ir.Model]], list[str], bool]:
+    """The data are read once, unless the value changes them. A value that the model refuses is skipped."""
+    declarations = [
+        s for s in jobs[0].file.statements if isinstance(s, tree.TensorDeclaration | tree.KnownDeclaration)
+    ]
+    in_data = names_in(*declarations)
+    in_tensors = names_in(*(s for s in declarations if isinstance(s, tree.TensorDeclaration)))
+    read: dict[tuple[float | None, ...], Inputs] = {}
+    models, refusals, treatments = [], {}, set()
+    for value, job in zip(values, jobs, strict=True):
+        params = read_params(job.file, job.params)[0]
+        if (key := tuple(map(params.get, in_data))) not in read:
+            read[key] = read_inputs(job.file, params, job.folder, job.data, runtime.memory)
+        try:
+            models.append((value, compile_job(job, runtime, read[key]).model))
+            treatments.add(tuple(map(params.get, in_tensors)))
+        except CpdslError as error:
+            refusals[value] = error
+    if not models:
+        raise next(iter(refusals.values()))
+    skipped = [
+        f"{name} = {value:g} was not fitted. {diagnostic.message}"
+        for value, error in refusals.items()
+        for diagnostic in error.diagnostics
+        if diagnostic.severity == "error"
+    ]
+    return models, skipped, len(treatments) == 1
+
+
+def _table(name: str, trials: Sequence[Trial], by_halves: bool) -> Table:
+    tensors = list(trials[0].fits)
+    explained = [f"{tensor} explained (%)" if len(tensors) > 1 else "explained (%)" for tensor in tensors]
+    cells = [
+        [
+            *(fit["explained_variance"] for fit in trial.fits.values()),
+            trial.core_consistency and max(trial.core_consistency, 0.0),
+            trial.stability,
+            100 * trial.held_out,
+            ", ".join(trial.faults),
+        ]
+        for trial in trials
+    ]
+    between = (
+        "two halves of the samples"
+        if by_halves
+        else "starts that fit equally well (too few samples for halves)"
+    )
+    header = (name, *explained, _CORE, _STABILITY, _HELD_OUT, "faults")
+    note = (
+        f"Stability is the lowest congruence between {between}.\nA negative core consistency is shown as 0."
+    )
+    rows = tuple(f"{trial.value:g}" for trial in trials)
+    return Table(header, rows, cells, "Scan", note)

@@ -1,0 +1,191 @@
+"""Data drawn from a model, with the truth behind it."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpdsl import ir, tree
+from cpdsl.assess import assess
+from cpdsl.assess.record import relative
+from cpdsl.check import equations, read_params
+from cpdsl.dataset import Dataset
+from cpdsl.errors import CpdslError, mistake
+from cpdsl.kernels.linalg import along_modes
+from cpdsl.pipeline import Job, compile_job
+from cpdsl.result import Record, Result, printable
+from cpdsl.result.names import distinct_name
+from cpdsl.runtime import Runtime
+from cpdsl.store import check_destination, save
+from cpdsl.studies.blank_data import blank_inputs
+from cpdsl.studies.folders import writing_into
+from cpdsl.studies.truth import draw_truth, signal, stated_sd
+
+MODEL, TRUTH = "model.cpd", "truth"
+_SPIKES, _SPIKE_SIZE = 0.01, 30  # for robust(X): the share of cells, and their size in standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """`datasets` are as after preparation, and hold the axes and labels that `data` lacks."""
+
+    datasets: Mapping[str, Dataset]
+    truth: Result
+    job: Job
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """Each tensor as an array, or as a list of slices where they differ in length."""
+        return {name: _slices(data) or np.asarray(data.values) for name, data in self.datasets.items()}
+
+    def __str__(self) -> str:
+        lines = [
+            f"Simulated {name}: {' × '.join(map(str, fit['shape']))}, rank {fit['rank']},"
+            f" noise {100 * math.sqrt(fit['sse'] / fit['sum_squares']):.3g}% of the data."
+            for name, fit in self.truth.summary["tensors"].items()
+        ]
+        return "\n".join(map(printable, lines))
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes a file for each tensor, `model.cpd` that loads them, and the result folder `truth`."""
+        folder, taken = Path(folder), {TRUTH}
+        sources: dict[str, str] = {}
+        writers: dict[str, Callable[[Path], None]] = {}
+        for name, data in self.datasets.items():
+            sources[name], own = _files(distinct_name(name, taken), data, self.truth.tensors[name].modes)
+            writers |= own
+        check_destination(folder / TRUTH)
+        with writing_into(folder, "simulation", [MODEL, *writers]):
+            for name, write in writers.items():
+                write(folder / name)
+            (folder / MODEL).write_text(self._model_text(sources, folder.resolve()), encoding="utf-8")
+        save(self.truth, folder / TRUTH)
+        return folder
+
+    def _model_text(self, sources: Mapping[str, str], folder: Path) -> str:
+        """Without the preparation, which the simulated data need not go through again."""
+
+        def moved(node: Any) -> Any:
+            match node:
+                case tree.Text(value=path):
+                    return tree.Text(relative(self.job.folder.resolve() / os.path.expanduser(path), folder))
+                case tree.Call(arguments=(tree.Items(items=paths), *others)):
+                    return replace(node, arguments=(tree.Items(tuple(map(moved, paths))), *others))
+                case tree.Call(arguments=(path, *others)):
+                    return replace(node, arguments=(moved(path), *others))
+            return node
+
+        lines = [f"# For the simulated data in this folder. The factors behind them are in {TRUTH}."]
+        for s in self.job.file.statements:
+            if isinstance(s, tree.TensorDeclaration) and s.name.name in sources:
+                s = replace(
+                    s, source=tree.Call(tree.Name("load"), (tree.Text(sources[s.name.name]),)), steps=()
+                )
+            elif isinstance(s, tree.KnownDeclaration | tree.TensorDeclaration):
+                given = self.job.data.get(s.name.name)
+                path = tree.Text(os.path.abspath(given)) if isinstance(given, str | os.PathLike) else None
+                s = replace(s, source=moved(tree.Call(tree.Name("load"), (path,)) if path else s.source))
+            elif isinstance(s, tree.ParamDeclaration) and s.name.name in self.job.params:
+                s = replace(s, value=tree.Number(read_params(self.job.file, self.job.params)[0][s.name.name]))
+            lines.append(str(s))
+        return "\n".join(lines) + "\n"
+
+
+def simulate(
+    job: Job,
+    sizes: Mapping[str, int] | None = None,
+    noise: float = 0.02,
+    seed: int = 0,
+    is_complex: bool | None = None,
+) -> Simulation:
+    """`noise` is the noise's root mean square over the signal's. The data are complex if an input is."""
+    if not 0 <= noise < math.inf:
+        raise mistake(
+            "bad-noise", f"The noise cannot be {noise}.", "Give a share of the signal, such as 0.02."
+        )
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise mistake("bad-seed", f"The seed cannot be {seed}.", "Give a whole number from 0.")
+    params, mistakes = read_params(job.file, job.params)
+    if mistakes or job.file.diagnostics:
+        raise CpdslError(*job.file.diagnostics, *mistakes)
+    inputs = blank_inputs(job, params, sizes or {}, is_complex)
+    model, rng = compile_job(job, Runtime(), inputs).model, np.random.default_rng(seed)
+    solution = draw_truth(model, noise, rng)
+    terms = []
+    for term in model.terms:
+        clean = signal(term, solution.unknowns)
+        noisy = clean + _noise(term, clean, noise, rng) if noise else clean
+        terms.append(replace(term, data=replace(term.data, values=noisy)))
+
+    drawn = replace(
+        solution, converged=True, iterations=0, start_losses=(), starts_at_best=0, start_agreement=()
+    )
+    drawn = replace(
+        drawn, objective=math.nan, history=np.zeros(0), plan="These factors were drawn, not fitted."
+    )
+    truth = assess(replace(model, terms=tuple(terms)), drawn, inputs, None)
+    name = Record.model_name if job.file.name.startswith("<") else Path(job.file.name).name
+    record = Record(name, job.file.text, job.folder, job.params, equations=equations(model))
+    summary = truth.summary | {"simulation": {"noise": noise, "seed": int(seed)}}
+    return Simulation({t.name: t.data for t in terms}, replace(truth, record=record, summary=summary), job)
+
+
+def _noise(term: ir.Term, clean: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    draws = rng.standard_normal(clean.shape)
+    if np.iscomplexobj(clean):
+        draws = (draws + 1j * rng.standard_normal(clean.shape)) / np.sqrt(2)
+    if term.noise.robust:
+        draws = np.where(rng.random(clean.shape) < _SPIKES, _SPIKE_SIZE * draws, draws)
+    if not term.noise.is_stated:
+        return draws * share * np.sqrt(np.nanmean(np.abs(clean) ** 2))
+    roots = {
+        n: np.linalg.cholesky(c) / np.sqrt(c.diagonal().real)[:, None]
+        for n, c in term.noise.covariance.items()
+    }
+    return stated_sd(term) * along_modes(roots, draws)
+
+
+def _slices(data: Dataset) -> list[np.ndarray]:
+    if data.ragged_mode is None:
+        return []
+    pairs = zip(np.asarray(data.values), data.slice_axes, strict=True)
+    return [part.take(range(axis.size), data.ragged_mode - 1) for part, axis in pairs]
+
+
+def _files(stem: str, data: Dataset, modes: tuple[str, ...]) -> tuple[str, dict[str, Callable[[Path], None]]]:
+    """What to load, and how to write each file. Axes and labels need netCDF, which has no complex numbers."""
+    has_axes = any(a.labels is not None or a.values is not None for a in (*data.axes, *data.slice_axes))
+    suffix = ".nc" if has_axes and data.values.dtype.kind != "c" else ".npy"
+    if data.ragged_mode is None:
+        return stem + suffix, {stem + suffix: partial(_write, data, modes)}
+    taken: set[str] = set()
+    writers: dict[str, Callable[[Path], None]] = {}
+    for label, values, own in zip(data.axes[0].names(), _slices(data), data.slice_axes, strict=True):
+        axes = tuple(own if mode == data.ragged_mode else axis for mode, axis in enumerate(data.axes))
+        writers[f"{stem}/{distinct_name(label, taken)}{suffix}"] = partial(
+            _write, Dataset(values, axes[1:]), modes[1:]
+        )
+    return stem, writers
+
+
+def _write(data: Dataset, modes: tuple[str, ...], path: Path) -> None:
+    if path.suffix == ".npy":
+        np.save(path, np.asarray(data.values))
+        return
+    import xarray as xr
+
+    coordinates = {
+        mode: (
+            mode,
+            axis.values if axis.labels is None else list(axis.labels),
+            {"units": axis.unit} if axis.unit else {},
+        )
+        for mode, axis in zip(modes, data.axes, strict=True)
+        if axis.labels is not None or axis.values is not None
+    }
+    xr.DataArray(data.values, coordinates, modes, "simulated").to_netcdf(path, engine="scipy")
