@@ -40,6 +40,7 @@ _STYLE: dict[Any, Any] = {
 }
 _LINES: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.1},
+    "wide": {"linewidth": 3, "alpha": 0.5},
     "dashed": {"linewidth": 0.45, "linestyle": "--"},
     "faint": {"linewidth": 0.7, "alpha": 0.6},
 }

@@ -43,7 +43,7 @@ def _template() -> Any:
 
 
 def _texts(table: Table) -> list[tuple[str, Sequence[str]]]:
-    """The first rows as text. The numbers of a column share their decimals, so that they line up."""
+    """The first rows as text. The numbers of a column share their decimals, unless that hides digits."""
     lines = list(table.lines(_MOST_ROWS))
     columns = [_column(cells) for cells in zip(*(cells for _, cells in lines), strict=True)]
     return [(label, [column[row] for column in columns]) for row, (label, _) in enumerate(lines)]
@@ -52,20 +52,17 @@ def _texts(table: Table) -> list[tuple[str, Sequence[str]]]:
 def _column(cells: Sequence[Any]) -> list[str]:
     numbers = [cell for cell in cells if isinstance(cell, float)]
     largest = max(map(abs, numbers), default=0.0)
-    if not 0.01 <= largest < 1e9:
-        form = ".3g"
-    else:
-        decimals = max(0, (5 if 99.9 < largest < 100 else 3) - math.floor(math.log10(largest)))
-        while decimals and all(round(number, decimals - 1) == number for number in numbers):
-            decimals -= 1
-        form = f"z{',' * (largest >= 1e4)}.{decimals}f"
+    is_plain = 0.01 <= largest < 1e9
+    decimals = max(0, (5 if 99.9 < largest < 100 else 3) - math.floor(math.log10(largest))) if is_plain else 0
+    smallest = 10.0 ** (2 - decimals) if is_plain else math.inf  # that still gets three digits
+    while decimals and all(round(number, decimals - 1) == number for number in numbers):
+        decimals -= 1
 
     def text(cell: Any) -> str:
         if isinstance(cell, bool):
             return "yes" if cell else "no"
         if isinstance(cell, float):
-            # A value far below the column's largest is still not shown as zero.
-            return format(cell, ".2g" if 0 < abs(cell) < 1e-3 * largest < 100 else form).replace("-", "−")
+            return format(cell, f".{decimals}f" if abs(cell) >= smallest else "z.3g").replace("-", "−")
         return "" if cell is None else str(cell)
 
     return [text(cell) for cell in cells]

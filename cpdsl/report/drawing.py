@@ -43,7 +43,7 @@ _LINE_POINTS = 1200
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    style: Literal["line", "dashed", "faint", "band", "points", "bars", "sticks", "errors", "names"]
+    style: Literal["line", "wide", "dashed", "faint", "band", "points", "bars", "sticks", "errors", "names"]
     x: np.ndarray
     y: np.ndarray
     colour: str
@@ -151,7 +151,8 @@ def categories(label: str, names: Sequence[str]) -> Scale:
     """Name i stands at i + 1."""
     texts = [shortened(name, 14) for name in names]
     ticks = tuple((at + 1.0, text) for at, text in enumerate(texts))[:: -(-len(texts) // 16)]
-    is_slanted = len(ticks) * (max(map(len, texts)) + 1) > 32
+    longest = max(map(len, texts))
+    is_slanted = longest > 2 and len(ticks) * (longest + 1) > 32
     return Scale(printable(label), 0.4, len(names) + 0.6, ticks, is_slanted)
 
 

@@ -40,10 +40,29 @@ _MOST_NAMED = 7
 
 def figures(result: Result) -> list[Figure]:
     found = [figure for tensor in result.tensors.values() for figure in loading_figures(result, tensor)]
-    found += split_figures(result)
+    found += [*split_figures(result), *_calibration(result)]
     for tensor in result.tensors.values():
         found += [_influence(result, tensor), *_worst(tensor)]
     return [*found, *_convergence(result)]
+
+
+def _calibration(result: Result) -> Iterator[Figure]:
+    table = result.tables.get("concentrations")
+    if table is None:
+        return
+    columns, panels = dict(zip(table.header[1:], np.asarray(table.cells).T, strict=True)), []
+    for analyte in result.summary["analyses"]["calibrate"]["analytes"]:
+        known, predicted, sd = (columns[f"{analyte} {part}"] for part in ("known", "predicted", "sd"))
+        rows = distinct_points(known, predicted, _MOST_POINTS)
+        ends = np.array([min(0.0, known[rows].min()), known[rows].max()])
+        series = [
+            Series("dashed", ends, ends, GREY),
+            Series("errors", known[rows], predicted[rows], INK, spread=sd[rows]),
+            Series("points", known[rows], predicted[rows], PALETTE[0], [table.rows[row] for row in rows]),
+        ]
+        panels.append(panel(shortened(analyte, 40), "known", "predicted", series))
+    caption = "The standards, with one standard deviation. On the dashed line, predicted equals known."
+    yield Figure("calibration", "validation", "Calibration", caption, panels)
 
 
 def _influence(result: Result, tensor: FittedTensor) -> Figure:
@@ -122,6 +141,8 @@ def _curves(view: SampleView) -> Panel:
     is_curve = axis.labels is None
     parts = zip(_data_model_residual(view), (GREY, PALETTE[0], ALERT), strict=True)
     series = [Series("line" if is_curve else "points", places(axis), y, colour) for y, colour in parts]
+    if is_curve:  # or a good model would hide the data
+        series[0] = replace(series[0], style="wide")
     return panel(shortened(view.sample, 40), along(mode, axis, is_curve), "signal", series)
 
 

@@ -31,7 +31,11 @@ _CONTOUR_POINTS = 90
 
 
 def axis_label(mode: str, axis: Axis) -> str:
-    return f"{mode} ({axis.unit})" if axis.unit and axis.values is not None else mode
+    if places(axis) is not axis.values:
+        return f"{mode} (position)"
+    if axis.unit.replace("/", "") == mode:  # mz
+        return axis.unit
+    return f"{mode} ({axis.unit})" if axis.unit else mode
 
 
 def places(axis: Axis) -> np.ndarray:
@@ -52,7 +56,7 @@ def along(mode: str, axis: Axis, is_curve: bool) -> Scale:
         return categories(mode, axis.names())
     x = places(axis)
     is_value = x is axis.values
-    return linear(axis_label(mode, axis) if is_value else mode, [x], 0.0 if is_curve else 0.02, not is_value)
+    return linear(axis_label(mode, axis), [x], 0.0 if is_curve else 0.02, not is_value)
 
 
 def _legend(rank: int) -> list[tuple[str, str]]:
@@ -244,7 +248,12 @@ def split_figures(result: Result) -> Iterator[Figure]:
             rows = outline(y)
             others = [Series("dashed", x[rows], half[rows, at], INK, [split]) for split, half in halves]
             panels.append(
-                panel(f"Component {at + 1}", scale, "loading", [*curve(x, y, colour_of(at)), *others])
+                panel(
+                    f"Component {at + 1}",
+                    scale,
+                    "loading",
+                    [Series("wide", x[rows], y[rows], colour_of(at)), *others],
+                )
             )
         title = f"Split halves of {name}: {matrix.mode}"
         caption = f"The whole data's loading in colour, and those of {len(halves)} halves dashed."

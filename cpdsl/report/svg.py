@@ -85,7 +85,7 @@ def draw(panel: Panel) -> str:
 
 def _marks(frame: _Frame, series: Series) -> Iterator[str]:
     colour, style = series.colour, series.style
-    if style in ("line", "dashed", "faint"):
+    if style in ("line", "wide", "dashed", "faint"):
         hover = "".join(f"<title>{_text(name)}</title>" for name in series.names)
         yield f'<path class="{style}" stroke="{colour}" d="{frame.path(series.x, series.y)}">{hover}</path>'
         return

@@ -5,6 +5,7 @@ import pytest
 from planted_results import codes, draw, noisy, tensor_of
 
 import cpdsl
+from cpdsl.report.figures import figures
 
 
 def fit(data, rank, statements=""):
@@ -42,3 +43,13 @@ def test_the_amino_acids_have_their_known_peaks(shared_data):
     result = cpdsl.parse(f"{source}\nX ~ cp(A, B, C, rank=3)", shared_data / "amino").fit()
     assert sorted(result.tables["peaks"].cells.tolist()) == [[256, 286], [274, 305], [276, 358]]
     assert codes(result) == [] and list(result.summary["record"]["inputs"]) == ["claus.mat"]
+
+
+def test_calibration_is_drawn_as_predicted_against_known():
+    factors = [np.abs(factor) for factor in draw((8, 10, 11), 2)]
+    known = np.where(np.arange(8) < 6, factors[0][:, 0], np.nan)
+    model = cpdsl.parse("tensor X(sample, b, c)\nknown y\nX ~ cp(A, B, C, rank=2)\ncalibrate(A, y)")
+    result = model.fit({"X": noisy(tensor_of(factors), 0.001), "y": known[:, None]})
+    (figure,) = (figure for figure in figures(result) if figure.name == "calibration")
+    points = figure.panels[0].series[-1]
+    assert points.x.tolist() == known[:6].tolist() and points.y == pytest.approx(known[:6], abs=0.01)
