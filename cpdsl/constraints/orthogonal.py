@@ -49,10 +49,12 @@ class Orthogonal(Rule):
         return (directions * sizes) @ basis.mT
 
     def takes(self, box: Box) -> bool:
-        return box.is_nonnegative and box.is_cone
+        return box.is_nonnegative and box.beyond(self.norm.high).is_cone
 
     def prox_within(self, box: Box, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
         """Non-negative columns at right angles share no row, so each row is given to one column."""
+        if not box.is_cone:  # the columns' length keeps every entry below its upper bound anyway
+            return box.prox(self.prox_within(box.beyond(self.norm.high), values))
         inside = box.prox(values)
         is_allowed = np.broadcast_to(box.upper > 0, values.shape)
         owners = np.where(is_allowed, values, -np.inf).argmax(-2, keepdims=True)

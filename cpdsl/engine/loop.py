@@ -9,6 +9,7 @@ from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 
 PATIENCE = 2  # sweeps without progress before a start counts as converged
+DIVERGED = 1e12  # times the cost of a model that is all zero
 RACE_EVERY = 10
 RACE_HORIZON = 2000  # a start is hopeless if at its present pace it needs more sweeps than this to catch up
 
@@ -105,7 +106,7 @@ class _Run:
         swept = problem.sweep(self.trial)
         cost = problem.cost(swept)
         gain = live["cost"] - cost
-        is_finite = np.isfinite(cost)
+        is_finite = np.abs(cost) < np.maximum(DIVERGED * problem.total, 2 * np.abs(live["cost"]))
         is_plain = live["streak"] <= 1  # no momentum yet, so the sweep is taken even if the cost rose
         accepted = is_finite & (is_plain | (gain >= 0))
         is_calm = np.abs(gain) <= self.tolerance * np.abs(cost) + self.noise
@@ -131,13 +132,21 @@ class _Run:
         )
         stopped = converged | (live["budget"] <= sweeps) | (is_plain & ~is_finite)
         if self.search.refine and sweeps % RACE_EVERY == 0:
-            behind = cost - (best := self.ended["cost"].min())
-            pace = np.abs(live["earlier"] - cost) / RACE_EVERY
-            stopped |= (behind > RACE_HORIZON * pace) & (behind > 1e-3 * abs(best))
-            live["earlier"] = cost
+            stopped |= self._is_hopeless(sweeps)
         if stopped.any():
             self.ended["converged"][live["start"]] = converged
             self.retire(stopped)
+
+    def _is_hopeless(self, sweeps: int) -> np.ndarray:
+        live, ended = self.live, self.ended
+        best = ended["cost"].min()
+        behind, pace = live["cost"] - best, (live["earlier"] - live["cost"]) / RACE_EVERY
+        live["earlier"] = live["cost"]
+        is_hopeless = (behind > RACE_HORIZON * np.abs(pace)) & (behind > 1e-3 * abs(best))
+        if ended["converged"].any() and sweeps > 3 * ended["sweeps"][ended["converged"]].min() + 50:
+            behind = live["cost"] - ended["cost"][ended["converged"]].min() + 1e-6 * abs(best)
+            is_hopeless |= behind > RACE_HORIZON * np.maximum(pace, 0)
+        return is_hopeless
 
     def retire(self, stopped: np.ndarray) -> None:
         leaving, count = self.live["start"][stopped], len(self.ended["cost"])

@@ -142,7 +142,7 @@ def _rowwise_solver(gram: np.ndarray, rows: int, reused: bool) -> Callable[[np.n
         return inverse.__matmul__
     if groups == rows and not reused:
         return lambda b: solve_each_row(damped, b[:, :, None])[:, :, 0]
-    inverses = solve_each_row(damped, np.eye(gram.shape[1])[..., None])
+    inverses = solve_each_row(damped, np.eye(gram.shape[1])[None, ..., None])
     return lambda b: gram_times(inverses, b)
 
 

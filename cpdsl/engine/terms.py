@@ -17,7 +17,7 @@ CANCELLATION = 1e-6  # below this share of the total, the cost from M and G has 
 
 
 class Term(Protocol):
-    views: Sequence[View]
+    views: list[View]
 
     def begin_sweep(self, state: State) -> None: ...
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpdsl.dataset import SLAB_BYTES
-from cpdsl.errors import mistake
 from cpdsl.ir import Image, Known, Settings, Term, Unknown
 from cpdsl.lower.images import view_of
 from cpdsl.lower.merge import padded_rows
@@ -73,7 +72,7 @@ def core_shape(
 
 def _choose_core(term: Term, weighed: Weighed, settings: Settings) -> tuple[tuple[int, ...] | None, str]:
     shape, weights = weighed.cells.weighted.shape, None if weighed.correlation else weighed.cells.weights
-    if isinstance(settings.compress, tuple):
+    if isinstance(settings.compress, tuple) and len(settings.compress) == len(term.modes):
         return _asked_core(term, shape, settings.compress), "The model asks for that size."
     if settings.compress == "off" or settings.method != "auto":
         return (
@@ -103,11 +102,6 @@ def _choose_core(term: Term, weighed: Weighed, settings: Settings) -> tuple[tupl
 
 
 def _asked_core(term: Term, shape: tuple[int, ...], sizes: tuple[int, ...]) -> tuple[int, ...]:
-    if len(sizes) != len(term.modes):
-        message = f"compress gives {len(sizes)} sizes, but {term.name} has {len(term.modes)} modes."
-        raise mistake(
-            "compress", message, "Give one size for each mode, or write compress=auto.", term.origin.span
-        )
     if term.varying:
         sizes = shape[0], next(size for mode, size in enumerate(sizes) if plan_mode(term, mode))
     return tuple(map(min, sizes, shape))

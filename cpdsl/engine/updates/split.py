@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from cpdsl.kernels.linalg import TINY, inner
 from cpdsl.plan import Block, Search
 
 ROUNDS = 6
+SETTLING_ROUNDS = 300
 SETTLED = 1e-11
 
 
@@ -55,7 +57,6 @@ class Split(Update):
     def __init__(self, block: Block, search: Search, inner_update: Update) -> None:
         super().__init__(block, search)
         self.inner = inner_update
-        self.is_convex = all(demand.rule.convex for demand in block.splits)
         # The variable is delivered as its first copy, so that bounds and fixed entries hold exactly.
         self.delivers_copy = block.splits[0].view.is_bare and block.own is None
 
@@ -75,9 +76,7 @@ class Split(Update):
             image = Pullback(demand.view, self.block.variable, state, self.memo)
             metric = self._metric(demand.rule, image, curvature)
             values = image.forward(state[self.block.variable]) + state.get(self._key("offset", index), 0)
-            dual = state.get(self._key("dual", index), np.zeros_like(values)) / by_row(
-                metric, values.shape[-1]
-            )
+            dual = state.get(self._key("dual", index), np.zeros_like(values))
             copies.append(_Copy(demand.rule, image, metric, values, dual))
         return copies
 
@@ -87,7 +86,7 @@ class Split(Update):
             gain = Quadratic(curvature, (image.piece(unit),)).diagonal().mean(axis=(1, 2), keepdims=True)
             if image.mix is not None:
                 curvature = curvature.mean(axis=1, keepdims=True)
-            curvature = np.broadcast_to(curvature / (gain + TINY), unit.shape[:2] + (1,))
+            curvature = np.broadcast_to(curvature / (gain + TINY), (*unit.shape[:2], 1))
         elif self.block.slices > 1 and curvature.shape[-1] > 1:
             curvature = curvature.reshape(*curvature.shape[:2], self.block.slices, -1).mean(axis=3)
             if isinstance(rule, SharedCrossProduct):
@@ -123,23 +122,21 @@ class Split(Update):
             x = minimise(x)
             gap = np.max([copy.follow(x) for copy in copies], axis=0)
         x = copies[0].values if self.delivers_copy else x
-        changes = {self.block.variable: x, self._key("gap"): np.sqrt(gap)}
-        surcharge = np.zeros(len(x))
+        gap, moved = np.sqrt(gap), np.sqrt(_relative_square(x - origin, x, np.ones(1)))
+        # Hold the copies tighter while their gap, not the fit, is what lags. On sets that are not convex
+        # that also stops ADMM from cycling.
+        is_lagging = (gap > 0.97 * state.get(self._key("gap"), np.inf)) & (gap > 0.1 * moved) & (gap > SETTLED)
+        tightened = np.clip(stiffness * np.where(is_lagging, 1.15, 0.99), 1, 1e8)
+        changes = {self.block.variable: x, self._key("gap"): gap, self._key("stiffness"): tightened}
+        costs, surcharge = np.zeros(len(x)), np.zeros(len(x))
         for index, copy in enumerate(copies):
             offset = copy.values - copy.image.forward(x)
             changes[self._key("offset", index)] = offset
-            changes[self._key("dual", index)] = copy.weights * copy.dual
+            changes[self._key("dual", index)] = copy.dual * (stiffness / tightened)[:, None, None]
+            costs += copy.rule.cost(copy.values)
             # The augmented Lagrangian: what closing the gap will cost, to second order.
-            surcharge += copy.rule.cost(copy.values) + inner(offset, copy.weights * (offset - 2 * copy.dual))
-        changes[self._key("surcharge")] = surcharge
-        if not self.is_convex:  # on such sets ADMM cycles unless the copies are held tightly enough
-            moved = _relative_square(x - origin, x, np.ones(1))
-            is_stuck = (
-                (np.sqrt(gap) > state.get(self._key("gap"), np.inf))
-                & (gap > 0.01 * moved)
-                & (gap > SETTLED**2)
-            )
-            changes[self._key("stiffness")] = np.clip(stiffness * np.where(is_stuck, 1.15, 0.99), 1, 1e6)
+            surcharge += inner(offset, copy.weights * (offset - 2 * copy.dual))
+        changes[self._key("surcharge")] = costs + np.maximum(surcharge, -costs)
         return changes
 
     def penalty(self, state: State) -> np.ndarray | float:
@@ -156,15 +153,50 @@ class Split(Update):
         stay = Quadratic(weight * x, (Piece(diagonal_gram(weight)),), not self.block.is_complex)
         copies = self._copies(stay, plain, np.full(len(x), 100.0))
         minimise = self._minimiser(stay, copies)
-        best, least = x, np.inf
-        for _ in range(3000):
-            gap = max(copy.follow(x).max() for copy in copies)
-            if gap < least:
-                best, least = copies[0].values if self.delivers_copy else x, gap
-            if gap < SETTLED**2:
+        for attempt in range(2):
+            best, least = x, np.inf
+            for _ in range(SETTLING_ROUNDS):
+                gap = max(copy.follow(x).max() for copy in copies)
+                if gap < least:
+                    best, least = copies[0].values if self.delivers_copy else x, gap
+                if gap < SETTLED**2:
+                    break
+                x = minimise(x)
+            if least < SETTLED**2 or attempt or not isinstance(self.inner, Solve):
                 break
-            x = minimise(x)
+            x = _nearest_to_all(best, copies)
         return {self.block.variable: best}
+
+
+def _nearest_to_all(start: np.ndarray, copies: Sequence[_Copy]) -> np.ndarray:
+    """Where sets meet at a glancing angle projections crawl, but a quasi-Newton method does not."""
+    from scipy.optimize import minimize
+
+    size = np.linalg.norm(start)
+    unit = sum(inner(copy.values, copy.weights * copy.values).sum() for copy in copies) * SETTLED**2
+
+    def unpacked(flat: np.ndarray) -> np.ndarray:
+        return size * flat.view(start.dtype).reshape(start.shape)
+
+    def distance(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        x, total, slope = unpacked(flat), 0.0, np.zeros_like(start)
+        for copy in copies:
+            copy.follow(x)
+            gap, copy.dual = copy.dual, np.zeros_like(copy.dual)
+            total += inner(gap, copy.weights * gap).sum()
+            pull = copy.image.backward(copy.weights * gap)
+            slope += pull if np.iscomplexobj(slope) else pull.real
+        return total / unit, 2 * size / unit * slope.ravel().view(float)
+
+    def stop_when_settled(intermediate_result: Any) -> None:
+        if intermediate_result.fun < 0.01:
+            raise StopIteration
+
+    for copy in copies:
+        copy.dual = np.zeros_like(copy.dual)
+    options = {"maxfun": 1500, "maxcor": 30, "ftol": 0, "gtol": 0}
+    flat = (start / size).ravel().view(float)
+    return unpacked(minimize(distance, flat, jac=True, method="L-BFGS-B", callback=stop_when_settled, options=options).x)
 
 
 def _gathered(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
