@@ -1,10 +1,13 @@
 """Where and how a model runs. Nothing here changes a result."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+
+from cpdsl.errors import mistake
 
 
 class Tasks(Protocol):
@@ -35,6 +38,14 @@ class Runtime:
     @property
     def tasks(self) -> Tasks:
         return self.cluster or InProcess()
+
+
+def memory_size(text: str) -> int:
+    """The bytes in a size such as 1.5G or 2 GiB."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])(?:(i?)B)?", text, re.IGNORECASE | re.ASCII)
+    if not found or not float(found[1]):
+        raise mistake("bad-arguments", f"{text!r} is no amount of memory.", "Write it like 800M or 1.5G.")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** " KMGT".index(found[2].upper()))
 
 
 def available_memory(limit: int | None) -> int:

@@ -1,11 +1,11 @@
 """The `cpdsl` command: the only place that prints or exits."""
 
+import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
-from cpdsl.cli import terminal
-from cpdsl.cli.parser import build_parser
+from cpdsl.cli import parser, terminal
 from cpdsl.cli.status import Status
 from cpdsl.errors import CpdslError
 
@@ -13,7 +13,7 @@ from cpdsl.errors import CpdslError
 def main(arguments: Sequence[str] | None = None) -> int:
     terminal.prepare_streams()
     try:
-        options = build_parser().parse_args(arguments)
+        options = parser.parse(list(sys.argv[1:] if arguments is None else arguments))
         module, function = options.run.split(".")  # imported on use, so that --help needs no NumPy
         return getattr(import_module(f"cpdsl.cli.{module}"), function)(options)
     except CpdslError as error:

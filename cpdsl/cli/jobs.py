@@ -1,15 +1,23 @@
-"""From a command's options to a job."""
+"""From a command's options to what is run, and where."""
 
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+from cpdsl.cli import terminal
+from cpdsl.cli.progress import Meter
 from cpdsl.errors import mistake
 from cpdsl.pipeline import Job
+from cpdsl.runtime import Runtime
 from cpdsl.syntax import read_model
 
+Value = TypeVar("Value")
 
-def by_name(assignments: list[tuple[str, str]], option: str) -> dict[str, str]:
+
+def by_name(assignments: list[tuple[str, Value]], option: str) -> dict[str, Value]:
     for name, count in Counter(name for name, _ in assignments).items():
         if count > 1:
             raise mistake("bad-arguments", f"{option} gives {name} more than once.", "Keep one of them.")
@@ -19,3 +27,20 @@ def by_name(assignments: list[tuple[str, str]], option: str) -> dict[str, str]:
 def job_of(options: Namespace) -> Job:
     params, data = by_name(options.set, "--set"), by_name(options.data, "--data")
     return Job(read_model(options.model), Path(options.model).parent.absolute(), params, data)
+
+
+def beside_model(options: Namespace, suffix: str) -> Path:
+    return Path(options.out or Path(options.model).with_suffix(suffix))
+
+
+@contextmanager
+def runtime_of(options: Namespace) -> Iterator[Runtime]:
+    with ExitStack() as stack:
+        cluster = None
+        if options.scheduler is not None:
+            from cpdsl.cluster import connect
+
+            cluster = stack.enter_context(connect(options.scheduler))
+            if not cluster.threads():
+                terminal.tell("The cluster has no workers yet. Work that needs them will wait.")
+        yield Runtime(options.memory, cluster, None if options.quiet else stack.enter_context(Meter()))

@@ -1,82 +1,123 @@
 """The commands and their options."""
 
 import argparse
-import re
-from typing import NoReturn
+import sys
+from typing import Any, NoReturn
 
 from cpdsl import __version__
-from cpdsl.errors import mistake
+from cpdsl.cli import option_values as values
+from cpdsl.cli import terminal
+from cpdsl.errors import mistake, suggest
+from cpdsl.runtime import memory_size
 
-_STATUSES = """exit status:
+_CLOSING = """start with:
+  cpdsl new FOLDER      a model for your data
+  cpdsl new             an example, with its data
+
+exit status:
   0  done
   2  the model, data or arguments are wrong
   3  results were written, but the fit did not converge or a constraint does not hold
   1  a bug in cpdsl"""
 
 
+def _repeated(metavar: str, help: str, read: Any = values.assignment) -> dict[str, Any]:
+    return {"metavar": metavar, "type": read, "action": "append", "default": [], "help": help}
+
+
+_SHARED: dict[str, dict[str, Any]] = {
+    "model": {"metavar": "MODEL", "help": "a .cpd or .yaml file"},
+    "result": {"metavar": "DIR", "help": "a result folder"},
+    "--set": _repeated("NAME=VALUE", "override a param"),
+    "--data": _repeated("NAME=PATH", "read a tensor or known from here"),
+    "--memory": {"metavar": "SIZE", "type": memory_size, "help": "such as 1.5G (default: what is free)"},
+    "--scheduler": {"metavar": "ADDRESS", "help": "run on the Dask cluster at this address"},
+    "--quiet": {"action": "store_true", "help": "show no progress"},
+}
+_JOB = ("model", "--set", "--data")
+_RUNNING = ("--memory", "--scheduler", "--quiet")
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise mistake("bad-arguments", message, f"See: {self.prog} --help")
 
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
-    if not (name.strip() and value):
-        raise argparse.ArgumentTypeError(f"write a name, = and a value, with no spaces, not {text!r}")
-    return name.strip(), value
+    def print_help(self, file: Any = None) -> None:
+        terminal.write(sys.stdout, self.format_help())
 
 
-def _bytes(text: str) -> int:
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])(?:i?B)?", text, re.IGNORECASE)
-    if not found or not float(found[1]):
-        raise argparse.ArgumentTypeError(f"write a size such as 800M or 1.5G, not {text!r}")
-    return int(float(found[1]) * 1024 ** " KMGT".index(found[2].upper()))
-
-
-def build_parser() -> argparse.ArgumentParser:
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """`run` in the outcome names the module and function of the command."""
     parser = _Parser(
         prog="cpdsl",
         description="Fit constrained CP (PARAFAC) models from a model file.",
-        epilog=_STATUSES,
+        epilog=_CLOSING,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"cpdsl {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(run: str, summary: str) -> argparse.ArgumentParser:
+    def command(run: str, summary: str, *shared: str, out: tuple[str, str] | None = None) -> Any:
         added = commands.add_parser(run.split(".")[1], help=summary, description=summary)
         added.set_defaults(run=run)
+        for name in shared:
+            added.add_argument(name, **_SHARED[name])
+        if out:
+            added.add_argument("--out", metavar=out[0], help=f"where to write (default: {out[1]})")
         return added
 
-    def job(run: str, summary: str) -> argparse.ArgumentParser:
-        added = command(run, summary)
-        added.add_argument("model", metavar="MODEL", help="a .cpd or .yaml file")
-        added.add_argument(
-            "--set",
-            metavar="NAME=VALUE",
-            type=_assignment,
-            action="append",
-            default=[],
-            help="override a param",
-        )
-        added.add_argument(
-            "--data",
-            metavar="NAME=PATH",
-            type=_assignment,
-            action="append",
-            default=[],
-            help="read a tensor or known from here",
-        )
-        added.add_argument(
-            "--memory", metavar="SIZE", type=_bytes, help="such as 1.5G (default: what is free)"
-        )
-        return added
+    summary = "Write a starter model for your data, or copy an example."
+    new = command("editing.new", summary, out=("PLACE", "named after the data or example, here"))
+    start = new.add_mutually_exclusive_group()
+    start.add_argument("path", metavar="PATH", nargs="?", help="a data file, folder or pattern")
+    start.add_argument("--template", metavar="NAME", help="the example to copy (default: eem)")
+    start.add_argument("--list", action="store_true", help="list the examples")
 
-    fit = job("fitting.fit", "Fit a model and write the result folder.")
-    fit.add_argument(
-        "--out", metavar="DIR", help="the result folder (default: MODEL.result, beside the model)"
-    )
-    check = job("models.check", "List every mistake and warning, and show what was read.")
+    check = command("inspecting.check", "List every mistake, and show what was read.", *_JOB, "--memory")
     check.add_argument("--json", action="store_true", help="print JSON, for editors and scripts")
-    job("models.explain", "Show the model as equations, and the solver plan with its reasons.")
-    return parser
+    command("inspecting.explain", "Show the model as equations, and the solver plan.", *_JOB, "--memory")
+    summary = "Fit a model and write the result folder."
+    command("fitting.fit", summary, *_JOB, *_RUNNING, out=("DIR", "MODEL.result, beside the model"))
+
+    summary = "Compare ranks, or values of a param."
+    scan = command("studying.scan", summary, *_JOB, *_RUNNING, out=("DIR", "MODEL.scan, beside the model"))
+    varied = scan.add_mutually_exclusive_group()
+    varied.add_argument(
+        "--rank",
+        metavar="FROM:TO",
+        type=values.ranks,
+        help="such as 2:8 or 2,4,6 (default: 1 to the model's rank + 3)",
+    )
+    varied.add_argument(
+        "--param", metavar="NAME=A,B,C", type=values.param_values, help="such as lam=0.1,1,10"
+    )
+
+    summary = "Score new samples with a stored model."
+    command("studying.predict", summary, "result", "--data", *_RUNNING, out=("DIR", "DIR.prediction"))
+    command("studying.verify", "Fit a stored result again, and compare.", "result", "--data", *_RUNNING)
+    compare = command("studying.compare", "Match the components of two results.", "result")
+    compare.add_argument("other", **_SHARED["result"])
+
+    export = command("studying.export", "Write a result for other tools.", "result", out=("PLACE", "in DIR"))
+    export.add_argument("--to", metavar="FORMAT", required=True, help="xlsx, mat, openfluor, msp, svg or pdf")
+
+    summary = "Draw data, and its true factors, from a model."
+    simulate = command("studying.simulate", summary, *_JOB, out=("DIR", "MODEL.simulated, beside the model"))
+    simulate.add_argument("--size", **_repeated("MODE=ROWS", "the size of a mode", values.mode_size))
+    simulate.add_argument(
+        "--noise", metavar="SHARE", type=values.number, default=0.02, help="of the signal (default: 0.02)"
+    )
+    simulate.add_argument("--seed", metavar="N", type=values.whole, default=0, help="(default: 0)")
+    simulate.add_argument("--complex", action="store_true", default=None, help="draw complex numbers")
+
+    fmt = command("editing.fmt", "Print a model in the canonical layout, or the other syntax.", "model")
+    fmt.add_argument("--to", choices=("yaml", "cpd"), help="the syntax (default: the model's own)")
+    instead = fmt.add_mutually_exclusive_group()
+    instead.add_argument("--write", action="store_true", help="save it rather than print it")
+    instead.add_argument("--check", action="store_true", help="exit with 2 if the layout would change")
+    command("editing.schema", "Print the JSON Schema of YAML models, for editors.")
+
+    if arguments and arguments[0] not in commands.choices and not arguments[0].startswith("-"):
+        remedy = suggest(arguments[0], commands.choices) or f"The commands are {', '.join(commands.choices)}."
+        raise mistake("bad-arguments", f"cpdsl has no command {arguments[0]}.", remedy)
+    return parser.parse_args(arguments or ["--help"])

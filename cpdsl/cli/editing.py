@@ -1,0 +1,88 @@
+"""Commands that help to write a model."""
+
+import os
+import re
+import shutil
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from cpdsl import starter, syntax
+from cpdsl.check import describe_data
+from cpdsl.cli import terminal
+from cpdsl.cli.progress import Meter
+from cpdsl.cli.status import Status
+from cpdsl.errors import mistake
+from cpdsl.starter.writing import create
+
+FIRST_EXAMPLE = "eem"
+
+
+def new(options: Namespace) -> Status:
+    if options.list:
+        terminal.say("\n".join(f"{name:<21}{title}" for name, title in starter.templates().items()))
+        return Status.DONE
+    if options.path is None:
+        name = options.template or FIRST_EXAMPLE
+        target = starter.from_template(name, Path(options.out or Path(name).stem))
+        terminal.say(f"Wrote {target} and its simulated data. Other examples: cpdsl new --list")
+    else:
+        target = _model_for(options.path, options.out)
+        with Meter():
+            model, remarks = starter.from_data(options.path, target)
+        terminal.say(f"{describe_data(model)}\n")
+        terminal.tell_diagnostics(model.warnings)
+        terminal.say("\n".join([*remarks, f"Wrote {target}. Read it: its rank and preparation are guesses."]))
+    shown = str(target) if re.fullmatch(r"[\w./\\:-]+", str(target)) else f'"{target}"'
+    terminal.say(f"Next: cpdsl fit {shown}")
+    return Status.DONE
+
+
+def _model_for(path: str, out: str | None) -> Path:
+    data = Path(os.path.abspath(path))
+    named = next(place for place in (data, *data.parents) if "*" not in str(place))
+    name = (re.sub(r"[^\w-]+", "_", named.stem).strip("_-") or "model") + ".yaml"
+    if out is None or os.path.isdir(out) or not Path(out).suffix:
+        return Path(out or "", name)
+    if Path(out).suffix.lower() not in (".yaml", ".yml"):
+        remedy = "Give a name that ends in .yaml; cpdsl fmt --to cpd converts it afterwards."
+        raise mistake("bad-arguments", f"A starter model is YAML, so it cannot be called {out}.", remedy)
+    return Path(out)
+
+
+def fmt(options: Namespace) -> Status:
+    path, file = Path(options.model), syntax.read_model(options.model)
+    text = syntax.format_model(file, options.to)
+    is_tidy = text == file.text.replace("\r\n", "\n")
+    if options.check:
+        terminal.say(f"{path} is {'in' if is_tidy else 'not in'} the canonical layout.")
+        return Status.DONE if is_tidy else Status.MISTAKE
+    if not options.write:
+        terminal.say_model(text)
+    elif options.to not in (None, file.syntax):
+        other = path.with_suffix(f".{options.to}")
+        create({other: text.encode()}, remedy="Rename or delete it first.")
+        terminal.say(f"Wrote {other}.")
+    else:
+        if not is_tidy:
+            _rewrite(path.resolve(), text)
+        terminal.say(f"{path} {'is unchanged' if is_tidy else 'was rewritten'}.")
+    return Status.DONE
+
+
+def _rewrite(path: Path, text: str) -> None:
+    """Written aside first, so that a full disk cannot cost the model."""
+    try:
+        path.open("a").close()  # renaming would get round a read-only file
+        with tempfile.TemporaryDirectory(prefix=".cpdsl-", dir=path.parent) as folder:
+            aside = Path(folder, path.name)
+            aside.write_text(text, encoding="utf-8")
+            shutil.copymode(path, aside)
+            aside.replace(path)
+    except OSError as error:
+        raise mistake("cannot-write", f"Cannot write {path}: {error.strerror}. It is unchanged.") from None
+
+
+def schema(options: Namespace) -> Status:
+    terminal.say_json(starter.editor_schema())
+    return Status.DONE

@@ -1,0 +1,87 @@
+"""Commands that take many fits, or a stored one."""
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from cpdsl import store, studies
+from cpdsl.cli import terminal
+from cpdsl.cli.jobs import beside_model, by_name, job_of, runtime_of
+from cpdsl.cli.status import Status
+from cpdsl.errors import mistake
+from cpdsl.result import Table
+from cpdsl.store.writing import REPORT
+from cpdsl.studies.outcome import as_text
+
+SHOWN_ROWS = 20
+
+
+def scan(options: Namespace) -> Status:
+    job, folder = job_of(options), beside_model(options, ".scan")
+    with runtime_of(options) as runtime:
+        found = studies.scan(job, runtime, ranks=options.rank, param=options.param)
+    terminal.say(str(found))
+    found.save(folder)
+    terminal.say(f"Saved in {folder}")
+    return Status.DONE
+
+
+def predict(options: Namespace) -> Status:
+    stored = store.open_result(options.result)
+    if not options.data:
+        remedy = f"Add --data {stored.tensor().name}=PATH."
+        raise mistake("bad-arguments", "No new samples are named.", remedy)
+    source = Path(options.result).resolve()
+    folder = Path(options.out or source.with_name(f"{source.name.removesuffix('.result')}.prediction"))
+    if folder.resolve() == source:
+        message = f"The prediction would replace the fitted model in {options.result}."
+        raise mistake("bad-destination", message, "Choose another folder with --out.")
+    store.check_destination(folder)
+    with runtime_of(options) as runtime:
+        result = studies.predict(stored, by_name(options.data, "--data"), runtime)
+    store.save(result, folder)
+    for name, table in result.tables.items():
+        if name.startswith("prediction"):
+            terminal.say(_scores(table))
+    terminal.say(f"{result.verdict()}\nReport: {folder / REPORT}")
+    return Status.DONE if result.ok else Status.UNSOUND
+
+
+def _scores(table: Table) -> str:
+    shown = as_text(replace(table, rows=table.rows[:SHOWN_ROWS], cells=table.cells[:SHOWN_ROWS]))
+    hidden = len(table.rows) - SHOWN_ROWS
+    return f"{table.title}\n{shown}\n" + (
+        f"and {hidden} more, in the folder's tables\n" if hidden > 0 else ""
+    )
+
+
+def verify(options: Namespace) -> Status:
+    with runtime_of(options) as runtime:
+        found = studies.verify(options.result, runtime, by_name(options.data, "--data"))
+    terminal.say(str(found))
+    return Status.DONE if found.passed else Status.UNSOUND
+
+
+def compare(options: Namespace) -> Status:
+    terminal.say(str(studies.compare(options.result, options.other)))
+    return Status.DONE
+
+
+def export(options: Namespace) -> Status:
+    from cpdsl.export import FORMATS, export
+
+    place = Path(options.out or options.result)
+    if not options.out and options.to in FORMATS:
+        place /= FORMATS[options.to].default_name
+    files = export(store.open_result(options.result), options.to, place)
+    terminal.say("\n".join(f"Wrote {file}" for file in files))
+    return Status.DONE
+
+
+def simulate(options: Namespace) -> Status:
+    job, folder = job_of(options), beside_model(options, ".simulated")
+    sizes = by_name(options.size, "--size")
+    drawn = studies.simulate(job, sizes, options.noise, options.seed, options.complex)
+    drawn.save(folder)
+    terminal.say(f"{drawn}\nSaved in {folder}")
+    return Status.DONE

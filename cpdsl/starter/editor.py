@@ -1,0 +1,50 @@
+"""The JSON Schema of YAML models, with the help that each part of the language declares."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from cpdsl import syntax
+from cpdsl.constraints import DECLARATIONS
+from cpdsl.data.prepare import STEPS
+from cpdsl.data.readers import LOAD_OPTIONS
+
+SCHEMA_NAME = "cpdsl.schema.json"
+SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_NAME}"
+
+_CONSTRAINTS = {
+    "A >= 0": "Non-negativity, or any other bound.",
+    "A[1:3, 2] = 0": "Fixed entries.",
+    "C = D @ S": "A known basis or dictionary.",
+    "C = bspline(12) @ Cc": "A basis of splines.",
+    "C = Cc @ blocks(2, 2, 1)": "Components that share a column.",
+    "C2 ~ normal(C1, sd=0.1)": "Approximate equality.",
+    "parafac2(B, across=A)": "B differs for each row of A, and keeps one cross-product.",
+}
+_ANALYSES = {
+    "split_half(sample)": "Fit halves of the samples, and compare their loadings.",
+    "jackknife(sample)": "Standard errors of the loadings.",
+    "calibrate(A, y)": "Predict the concentrations that the known table y leaves empty.",
+}
+
+
+def editor_schema() -> dict[str, Any]:
+    meanings = {
+        "constraints": _CONSTRAINTS | {each.example: each.meaning for each in DECLARATIONS},
+        "prepare": {f"{step.name}()": step.help for step in STEPS.values()},
+        "analyses": _ANALYSES,
+    }
+    schema = syntax.schema(LOAD_OPTIONS, {key: list(spellings) for key, spellings in meanings.items()})
+    lists = schema["properties"] | schema["$defs"]["Tensor"]["properties"]
+    for key, spellings in meanings.items():
+        lists[key]["items"]["description"] = "\n\n".join(
+            f"{text}: {help}" for text, help in spellings.items()
+        )
+    return schema
+
+
+def schema_file(folder: Path) -> dict[Path, bytes]:
+    """The file that SCHEMA_LINE points to, unless the folder has one."""
+    path = folder / SCHEMA_NAME
+    return {} if os.path.lexists(path) else {path: f"{json.dumps(editor_schema(), indent=2)}\n".encode()}

@@ -1,0 +1,129 @@
+"""The modes of the data in one file, and the options that `load` needs to read it."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from cpdsl.data.readers import Context, Table, read_table
+from cpdsl.data.readers.block import Block
+from cpdsl.data.readers.context import Request
+from cpdsl.data.readers.grids import is_wavelengths
+from cpdsl.data.readers.layouts import read_arrays, read_tables
+from cpdsl.data.readers.names import LIGHT, kind_of
+from cpdsl.data.readers.sources import Source
+from cpdsl.errors import CpdslError
+
+MOST_KEY_COLUMNS = 8
+_EEM = ["sample", "emission", "excitation"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    modes: list[str]
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def layout_of(source: Source, is_one_of_many: bool) -> Layout:
+    if source.holds_arrays:
+        block, options = _largest_array(source)
+        return Layout(_modes(block, is_one_of_many), options)
+    if not is_one_of_many and not source.member and (keyed := _keyed(source)):
+        return keyed
+    blocks = read_tables(source, None, Request(Context(Path())))
+    if blocks[0].shape[1:] == (2,) and _holds_stacked_scans(source):
+        return Layout(_EEM)
+    return Layout(_modes(blocks[0], is_one_of_many or len(blocks) > 1))
+
+
+def _holds_stacked_scans(source: Source) -> bool:
+    """The reader sees scans in two columns only when it is asked for an EEM."""
+    return bool(read_tables(source, 2, Request(Context(Path()), tuple(_EEM)))[0].lacks)
+
+
+def _largest_array(source: Source) -> tuple[Block, dict[str, str]]:
+    context = Context(
+        Path(), memory=2**26
+    )  # only its shape and axes are wanted, so a large one stays on disk
+
+    def read(options: dict[str, str]) -> Block:
+        return read_arrays(source, 3, Request(context, ("", "", ""), options))[0]
+
+    try:
+        return read({}), {}
+    except CpdslError as error:
+        refusal = error.diagnostics[0]
+        if refusal.code != "which-variable" or not (largest := re.search(r'variable="(.*)"', refusal.remedy)):
+            raise
+        return read({"variable": largest[1]}), {"variable": largest[1]}
+
+
+def _modes(block: Block, is_stacked: bool) -> list[str]:
+    block = block.without_single(1)
+    kinds = [kind_of(title) for title in block.titles]
+    is_light = [
+        kind in LIGHT or (kind == "" and axis.values is not None and is_wavelengths(axis.values, least=2))
+        for kind, axis in zip(kinds, block.axes, strict=True)
+    ]
+    if is_light == [True, True]:  # the reader tells which is which
+        return _EEM
+    if is_light == [False, True, True] and not is_stacked:
+        return _EEM
+    names = ["sample"] * is_stacked
+    for title, kind, light in zip(block.titles, kinds, is_light, strict=True):
+        is_sample = not (names or kind or light or "sample" in kinds)
+        own = title if re.fullmatch(r"[a-z]{3,}", title) else ""
+        names.append(kind or own or ("wavelength" if light else "sample" if is_sample else ""))
+    return _distinct(names)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [name if name and name not in names[:at] else f"mode{at + 1}" for at, name in enumerate(names)]
+
+
+def _keyed(source: Source) -> Layout | None:
+    """A long or unfolded table: its first columns say which cell or fibre each row holds."""
+    try:
+        table = read_table(source.path, Context(Path()))
+    except CpdslError:
+        return None
+    columns = list(zip(*table.rows, strict=True))
+    leading: list[int] = []
+    for at, cells in enumerate(columns[: min(MOST_KEY_COLUMNS, len(columns) - 1)]):
+        if not (_is_name(table.header[at]) and all(cells) and 2 * len(set(cells)) <= len(cells)):
+            break
+        leading.append(at)
+
+    def spanned(keys: tuple[int, ...]) -> int:
+        return math.prod(len(set(columns[key])) for key in keys)
+
+    choices = [keys for count in range(2, len(leading) + 1) for keys in combinations(leading, count)]
+    for keys in sorted(choices, key=spanned):
+        is_dense = len(table.rows) <= spanned(keys) <= 2 * len(table.rows)
+        if is_dense and len(set(zip(*(columns[key] for key in keys), strict=True))) == len(table.rows):
+            return _with_keys(table, keys, leading)
+    return None
+
+
+def _is_name(text: str) -> bool:
+    return bool(re.search(r"[^\W\d]", text))
+
+
+def _with_keys(table: Table, keys: tuple[int, ...], leading: list[int]) -> Layout:
+    def is_design(at: int) -> bool:
+        """A session or an order of serving: its few values come about equally often, unlike scores."""
+        counts = Counter(row[at] for row in table.rows).values()
+        return at in leading and max(counts) <= 2 * min(counts)
+
+    first = keys[-1] + 1
+    while is_design(first):
+        first += 1
+    headers = [table.header[key] for key in keys]
+    names = [kind_of(header) or re.sub(r"[^a-z]+", "_", header.casefold()).strip("_") for header in headers]
+    modes = _distinct(names + ["variable"] * (first < len(table.header) - 1))
+    return Layout(
+        modes, {"keys": dict(zip(modes, headers, strict=False)), "columns": list(table.header[first:])}
+    )
