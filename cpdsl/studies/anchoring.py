@@ -9,6 +9,7 @@ from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes
 from cpdsl.constraints import Box
 from cpdsl.dataset import Axis, Dataset, read_slab
+from cpdsl.kernels.linalg import unit_columns
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
 from cpdsl.solution import Solution
@@ -82,16 +83,23 @@ def _least_squares_start(
     values: np.ndarray, sizes: list[int], spectra: np.ndarray, stored: np.ndarray, scores: np.ndarray
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each slice's profiles and scores without the cross-product, which random starts would often miss."""
-    cross, profiles, amounts = stored.conj().T @ stored, [], []
+    lengths, profiles, amounts = np.linalg.norm(stored, axis=0).clip(1e-300), [], []
     for cells, size in zip(values, sizes, strict=True):
         seen, filled = ~np.isnan(cells[:size]), np.nan_to_num(cells[:size])
         grams = np.einsum("tj,jr,js->trs", seen, spectra.conj(), spectra, optimize=True)
         free = (np.linalg.pinv(grams, hermitian=True) @ (filled @ spectra.conj())[..., None])[..., 0]
-        amount = np.linalg.norm(free, axis=0) / np.sqrt(cross.diagonal().real.clip(1e-300))
-        if (scores.real < 0).any():  # the signs that come nearest to the stored cross-product
-            signs = np.sign(np.linalg.eigh(((free.conj().T @ free) * cross.conj()).real)[1][:, -1])
-            agreement = np.sum(signs * free.sum(axis=0) * stored.sum(axis=0).conj()).real
-            amount = amount * signs * (-1 if agreement < 0 else 1)
+        amount = np.linalg.norm(free, axis=0) / lengths
+        if (scores.real < 0).any():
+            amount = amount * _signs(free, stored)
         profiles.append(free / np.where(amount == 0, 1, amount))
         amounts.append(amount)
     return profiles, np.array(amounts)
+
+
+def _signs(free: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Those that come nearest to the stored cross-product; where it hardly tells, peaks point as stored."""
+    ours, theirs = unit_columns(free.T), unit_columns(stored.T)
+    upright = (ours.sum(axis=1) * theirs.sum(axis=1).conj()).real / np.sqrt(len(free) * len(stored))
+    alike = ((ours.conj() @ ours.T) * (theirs @ theirs.conj().T)).real + 0.01 * np.outer(upright, upright)
+    signs = np.where(np.linalg.eigh(alike)[1][:, -1] < 0, -1, 1)
+    return signs if signs @ upright >= 0 else -signs

@@ -10,7 +10,8 @@ from cpdsl.studies.trials import AGREEMENT, Trial
 
 _ROUNDING = 1e-9  # a held-out error below this share of the data is that of an exact fit
 _ELBOW = 4.0  # how many times more a component must gain than any after it
-_TRILINEAR = 95.0  # core consistency above which a component is taken to be real
+_LARGE_GAIN = np.log(4 / 3)  # a component that takes a quarter off the held-out error
+_TRILINEAR = 90.0  # core consistency above which a component is taken to be real
 
 Advice = tuple[Trial | None, list[str]]
 
@@ -35,57 +36,82 @@ def _first_at_floor(trials: Sequence[Trial]) -> Trial:
     return next(trial for trial in trials if not _is_better(best, trial))
 
 
+def _is_trilinear(trial: Trial) -> bool:
+    return (trial.core_consistency or 0) > _TRILINEAR
+
+
+def _gains(trials: Sequence[Trial]) -> list[float]:
+    """For each trial after the first, the logarithm of what one component divided the held-out error by."""
+    errors = [(trial.value, np.log(max(trial.held_out, _ROUNDING))) for trial in trials]
+    return [(before - after) / (high - low) for (low, before), (high, after) in pairwise(errors)]
+
+
 def _elbow(trials: Sequence[Trial]) -> Trial | None:
-    """The last component that gains far more than every later one, unless those are plainly trilinear."""
-    gains = [
-        np.log(max(a.held_out, _ROUNDING) / max(b.held_out, _ROUNDING)) / (b.value - a.value)
-        for a, b in pairwise(trials)
-    ]
+    """The last component that gains far more than every later one, unless the next is plainly trilinear."""
+    gains = _gains(trials)
     for at in range(len(gains) - 1, 0, -1):
-        is_real = (trials[at + 1].core_consistency or 0) > _TRILINEAR and _is_stable(trials[at + 1])
+        is_real = _is_trilinear(trials[at + 1]) and _is_stable(trials[at + 1])
         if gains[at - 1] > max(_ELBOW * max(gains[at:]), np.log(2)) and not is_real:
             return trials[at]
     return None
 
 
+def _end_of_stable_run(trials: Sequence[Trial]) -> Trial:
+    """After the last large gain, small ones count for as long as the halves keep agreeing."""
+    at = max((n for n, gain in enumerate(_gains(trials), 1) if gain > _LARGE_GAIN), default=0)
+    while at + 1 < len(trials) and _is_stable(trials[at + 1]):
+        at += 1
+    return trials[at]
+
+
+def _by_held_out(trials: Sequence[Trial], sound: Sequence[Trial], by_halves: bool) -> tuple[Trial, str]:
+    floor, elbow = _first_at_floor(sound), _elbow(trials)
+    if elbow and elbow in sound and elbow.value < floor.value:
+        return elbow, (
+            f"Held-out error falls steeply up to rank {elbow.value:g} and only slowly after it,"
+            " as when further components fit scatter or baseline."
+        )
+    later = [trial for trial in trials if trial.value > floor.value]
+    never_levels = all(_is_better(trial, floor) for trial in later)
+    if by_halves and never_levels and not _is_trilinear(floor):
+        end = _end_of_stable_run([trial for trial in sound if trial.value <= floor.value])
+        if end is not floor:
+            return end, (
+                f"After rank {end.value:g} held-out error falls only slowly,"
+                " and at the next rank two halves of the samples disagree."
+            )
+    if not later:
+        return floor, f"Held-out error is lowest at rank {floor.value:g}."
+    return floor, f"No sound higher rank predicts held-out cells clearly better than rank {floor.value:g}."
+
+
 def recommend_rank(trials: Sequence[Trial], by_halves: bool) -> Advice:
+    """Core consistency can speak for a rank, but never against it: it is low for many valid models."""
     sound = [trial for trial in trials if not trial.faults]
-    reasons = [
-        f"Passed over {_ranks(faulty)}: {fault}."
+    passed_over = [
+        f"Passed over {_ranks([trial for trial in trials if fault in trial.faults])}: {fault}."
         for fault in dict.fromkeys(fault for trial in trials for fault in trial.faults)
-        if (faulty := [trial for trial in trials if fault in trial.faults])
     ]
     if not sound:
-        return None, [*reasons, "Try lower ranks, or constraints such as non-negativity."]
+        return None, [*passed_over, "Try lower ranks, more iterations, or constraints such as A >= 0."]
     if all(np.isfinite(trial.held_out) for trial in trials):
-        chosen = _first_at_floor(sound)
-        lead = f"No higher rank predicts held-out cells clearly better than rank {chosen.value:g}."
-        if (elbow := _elbow(trials)) in sound and elbow and elbow.value < chosen.value:
-            chosen = elbow
-            lead = (
-                f"Held-out error falls steeply up to rank {chosen.value:g} and only slowly after it,"
-                " as when further components fit scatter or baseline."
-            )
+        chosen, reason = _by_held_out(trials, sound, by_halves)
     else:
-        chosen, lead = sound[-1], "This model gives no held-out error, so the choice rests on stability."
+        chosen, reason = sound[-1], "This model gives no held-out error, so the choice rests on stability."
+    reasons = [reason]
     stable = [trial for trial in sound if trial.value <= chosen.value and _is_stable(trial)]
-    is_trilinear = (chosen.core_consistency or 0) > _TRILINEAR
-    if by_halves and stable and not _is_stable(chosen) and not is_trilinear:
-        lead = (
-            f"Held-out error falls up to rank {chosen.value:g}, but {stable[-1].value:g} is the highest"
-            " rank up to there at which two halves of the samples give the same components."
-        )
+    if by_halves and stable and not _is_stable(chosen) and not _is_trilinear(chosen):
+        reasons.append(f"But two halves of the samples agree only as far as rank {stable[-1].value:g}.")
         chosen = stable[-1]
-    reasons.insert(0, lead)
     if chosen.stability is not None:
-        who = "Two halves of the samples" if by_halves else "Starts that fit equally well"
+        who = "two halves of the samples" if by_halves else "starts that fit equally well"
         doubt = "" if _is_stable(chosen) else f" That is below {AGREEMENT}, so treat the loadings with care."
-        reasons.insert(1, f"{who} agree to a congruence of {chosen.stability:.3f}.{doubt}")
+        reasons.append(f"At rank {chosen.value:g}, {who} have a congruence of {chosen.stability:.3f}.{doubt}")
     if chosen is trials[-1]:
         reasons.append("It is the highest rank that was tried, so try higher ones too.")
     elif chosen is trials[0] and chosen.value > 1:
         reasons.append("It is the lowest rank that was tried, so try lower ones too.")
-    return chosen, reasons
+    return chosen, reasons + passed_over
 
 
 def recommend_value(trials: Sequence[Trial], name: str) -> Advice:

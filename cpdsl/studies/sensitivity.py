@@ -1,12 +1,13 @@
 """How much of an analyte's signal is left once everything else in a sample has been accounted for."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.dataset import slabs
+from cpdsl.dataset import SLAB_BYTES, slabs
 from cpdsl.errors import mistake
 from cpdsl.kernels.linalg import along_modes
 from cpdsl.result import Result, multiply_out
@@ -21,7 +22,8 @@ def residual_slabs(term: ir.Term, result: Result) -> Iterator[tuple[slice, np.nd
     for mode, scale in term.data.scaling.items():
         factors[mode] = factors[mode] * scale[:, None]
     varying = result.tensors[term.name].varying
-    for rows, block in slabs(term.data.values):
+    size = sys.maxsize if term.noise.covariance else SLAB_BYTES  # whitening needs whole modes
+    for rows, block in slabs(term.data.values, size):
         parts = [factors[0][..., rows, :], *factors[1:]]
         if varying and varying[1] == 0:
             parts[varying[0]] = parts[varying[0]][rows]
@@ -46,7 +48,7 @@ class Signal:
         whiteners = {
             mode: np.linalg.inv(np.linalg.cholesky(covariance / covariance.diagonal().mean()))
             for mode, covariance in term.noise.covariance.items()
-            if mode != sample and mode != 0
+            if mode != sample
         }
         self.units = {
             mode: whiteners[mode] @ factors[mode] / size if mode in whiteners else factors[mode] / size

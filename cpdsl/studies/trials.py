@@ -21,7 +21,7 @@ from cpdsl.studies.workers import refit
 AGREEMENT = 0.95
 HELD_OUT = 0.1
 _LOTS = 40  # the held-out cells are summed in this many lots, whose spread gives a standard error
-_TOLERANCE = 1e-7  # of the extra fits, which are only judged and never reported
+_TOLERANCE = 1e-6  # of the extra fits, which are only judged and never reported
 _FAULTS = {
     "rank-too-high": "needless component",
     "degenerate": "degenerate",

@@ -1,0 +1,124 @@
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.optimize import nnls
+
+import cpdsl
+
+HEAD = "tensor X(sample, b, c)\nX ~ cp(A, B, C, rank=2)\nfit(starts=2)\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEAD,
+        HEAD + "A >= 0, sum(A, row) = 1, B >= 0",
+        HEAD + "penalize 0.01 * l1(A), unimodal(B)",
+        HEAD + "A = Ac @ [[1, 1]], Ac >= 0",
+        HEAD + "cov(X, b) = ar1(0.7), C = bspline(5) @ Cc",
+        HEAD.replace("b, c)", "b, c) | scale(within=b) | normalize(sample)") + "cov(X, b) = estimate()",
+        HEAD.replace("b, c)", "b, c) | center(across=sample)").replace("rank=2", "rank=2, weights=w"),
+    ],
+)
+def test_the_training_data_gives_back_its_scores(plant, text):
+    data, _ = plant((9, 10, 8), 2, 0.05)
+    data[np.random.default_rng(0).random(data.shape) < 0.05 * ("cov" not in text)] = np.nan
+    data[:, 3] = np.nan
+    result = cpdsl.parse(text).fit({"X": data})
+    for rows in (slice(None), slice(2, 3)):
+        predicted = result.predict({"X": data[rows]})
+        assert predicted.ok
+        assert predicted["A"].values == pytest.approx(result["A"][rows], abs=1e-3 * abs(result["A"]).max())
+
+
+def test_new_scores_are_weighted_non_negative_least_squares_when_the_files_are_gone(plant, tmp_path):
+    data, _ = plant((12, 10, 8), 2, 0.3)
+    sd, project = np.linspace(1, 9, 10), tmp_path / "project"
+    project.mkdir()
+    np.save(project / "x.npy", data[:8])
+    np.save(project / "sd.npy", sd)
+    text = HEAD.replace("b, c)", 'b, c) = load("x.npy")') + 'known e = load("sd.npy")\nsd(X, b) = e, A >= 0'
+    cpdsl.parse(text, project).fit().save(tmp_path / "out")
+    shutil.rmtree(project)
+    result, new = cpdsl.open_result(tmp_path / "out"), data[8:] - 0.05
+    new[0, :3, :2] = np.nan
+    predicted = result.predict({"X": new})
+    design = np.einsum("jr,kr,j->jkr", result["B"], result["C"], 1 / sd)
+    expected = [nnls(design[~np.isnan(x)], (x / sd[:, None])[~np.isnan(x)])[0] for x in new]
+    assert predicted["A"].values == pytest.approx(np.array(expected), abs=1e-5)
+    assert np.min(expected) == 0
+    predicted.save(tmp_path / "new")
+    with pytest.raises(cpdsl.CpdslError, match="is a prediction"):
+        cpdsl.verify(tmp_path / "new")
+
+
+def test_samples_unlike_the_fitted_ones_are_flagged(plant):
+    data, _ = plant((34, 10, 8), 2)
+    new = data[30:].copy()
+    new[1] += 0.2 * plant((1, 10, 8), 1, seed=5)[0][0] + 0.05 * np.eye(10, 8)
+    new[2] = 20 * cpdsl.parse(HEAD).fit({"X": data[:30]}).reconstruct()[0]
+    predicted = cpdsl.parse(HEAD).fit({"X": data[:30]}).predict({"X": new})
+    assert predicted.summary["prediction"]["flagged"] == ["2", "3"]
+    assert predicted.tables["prediction"].to_pandas()["high"].tolist() == ["", "residual", "leverage", ""]
+
+
+def test_statements_about_the_fitted_samples_are_not_forced_on_new_ones(plant):
+    data, _ = plant((9, 10, 8), 2)
+    result = cpdsl.parse(HEAD + "A[1, 1] = 0, A >= 0, l1(A, col) <= 100").fit({"X": data})
+    row = int(result["A"][:, 0].argmax())
+    predicted = result.predict({"X": data[row : row + 1]})
+    assert predicted["A"][0] == pytest.approx(result["A"][row], abs=1e-4)
+    assert "A[1, 1] = 0 is not applied to new samples." in predicted.summary["notes"]
+
+
+def test_coupled_samples_are_scored_from_either_tensor_or_both(plant):
+    data, (scores, *_) = plant((9, 10, 8), 2)
+    both = {"X": data, "Y": scores @ np.random.default_rng(0).random((2, 6))}
+    result = cpdsl.parse(HEAD + "tensor Y(sample, v)\nY ~ cp(A, V)").fit(both)
+    size = abs(result["A"]).max()
+    assert result.predict(both)["A"].values == pytest.approx(result["A"].values, abs=1e-4 * size)
+    assert result.predict({"Y": both["Y"]})["A"].values == pytest.approx(result["A"].values, abs=0.03 * size)
+
+
+@pytest.mark.parametrize("extra", ["", "B >= 0"])
+def test_new_parafac2_slices_keep_the_cross_product(runs, extra):
+    text = HEAD + f"parafac2(B, across=A), A >= 0, C >= 0\n{extra}"
+    result = cpdsl.parse(text).fit({"X": runs})
+    predicted = result.predict({"X": [runs[1], runs[5][1:-2], runs[7] @ np.eye(9)[::-1]]})
+    assert predicted["A"][:2] == pytest.approx(result["A"][[1, 5]], rel=0.01)
+    assert predicted.summary["prediction"]["flagged"] == ["3"]
+    for profile in predicted["B"]:
+        assert profile.T @ profile == pytest.approx(result["B"][0].T @ result["B"][0], abs=1e-3)
+        assert not extra or profile.min() >= 0
+
+
+def test_excluded_samples_are_projected_back_with_fmax(plant):
+    data, _ = plant((9, 10, 8), 2, 0)
+    data[8] = 3 * data[0]
+    axes = {
+        "sample": list("abcdefghi"),
+        "emission": np.arange(400, 500, 10),
+        "excitation": np.arange(250, 330, 10),
+    }
+    text = 'tensor X(sample, emission, excitation) | exclude(sample=["i"]) | normalize(sample)\n'
+    result = cpdsl.parse(text + "X ~ cp(A, B, C, rank=2), A >= 0").fit({"X": xr.DataArray(data, axes)})
+    excluded = result.tables["excluded"].to_pandas().loc["i", ["Fmax 1", "Fmax 2"]]
+    assert excluded.tolist() == pytest.approx(3 * result.tables["fmax"].cells[0], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text, given, words",
+    [
+        (HEAD, {"x": np.ones((2, 6, 6))}, "did you mean X"),
+        (HEAD, {"X": np.ones((2, 5, 6))}, "new data"),
+        (HEAD + "known E\nsd(X) = E", {"X": np.ones((6, 6, 6))}, "Supply E too"),
+        (HEAD.replace("A, B", "A, A"), {"X": np.ones((2, 6, 6))}, "no sample stands on its own"),
+    ],
+)
+def test_refusals_name_the_cause(plant, text, given, words):
+    noise = {"E": np.ones((6, 6, 6))} if "known E" in text else {}
+    result = cpdsl.parse(text).fit({"X": plant((6, 6, 6), 2)[0], **noise})
+    with pytest.raises(cpdsl.CpdslError, match=words):
+        result.predict(given)

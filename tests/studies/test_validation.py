@@ -1,0 +1,143 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import cpdsl
+from cpdsl import pipeline, studies
+from cpdsl.kernels.matching import match
+from cpdsl.runtime import InProcess, Runtime
+from cpdsl.studies import halves, subsets, workers
+
+PLAIN = "tensor X(sample, b, c)\nX ~ cp(A, B, C, rank={})\nA >= 0, B >= 0, C >= 0\nfit(starts=3)\n"
+SHIFTING = "tensor X(sample, time, mass)\nX ~ cp(A, B, C, rank=2)\nparafac2(B, across=A), A >= 0, C >= 0\n"
+
+
+def compiled(text, data):
+    model = cpdsl.parse(text)
+    return pipeline.compile_job(pipeline.Job(model.file, model.folder, data=data), Runtime())
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("rank, passes", [(2, True), (4, False)])
+def test_split_half_passes_the_true_rank_and_fails_twice_that(plant, seed, rank, passes):
+    data, _ = plant((16, 14, 12), 2, 0.05, seed)
+    result = cpdsl.parse(PLAIN.format(rank) + "split_half(sample)").fit({"X": data})
+    summary = result.summary["analyses"]["split_half"]
+    assert summary["passed"] is passes
+    assert [each["halves"] for each in summary["comparisons"]] == ["AB and CD", "AC and BD", "AD and BC"]
+    assert summary["groups"]["B"] == ["2", "6", "10", "14"]
+
+
+def test_a_half_is_the_fit_of_its_samples_alone(plant):
+    data, _ = plant((12, 14, 12), 2, 0.1)
+    result = cpdsl.parse(PLAIN.format(2) + "split_half(sample)").fit({"X": data})
+    alone = cpdsl.parse(PLAIN.format(2)).fit({"X": data[0::2]})
+    half = result.extras["split_half/AC/B"]
+    assert half == pytest.approx(alone["B"][:, match([half], [alone["B"].values])[1]], abs=1e-3)
+    assert 1e-3 < np.abs(half - result["B"]).max() < 0.1
+
+
+def test_groups_stay_whole_and_can_disagree(plant):
+    data = np.concatenate([plant((4, 14, 12), 2, seed=seed)[0] for seed in (0, 1)])
+    sites = ", ".join(['"sea"'] * 4 + ['"river"'] * 4)
+    result = cpdsl.parse(PLAIN.format(2) + f"split_half(sample, groups=[{sites}])").fit({"X": data})
+    summary = result.summary["analyses"]["split_half"]
+    assert summary["groups"] == {"A": ["1", "2", "3", "4"], "B": ["5", "6", "7", "8"]}
+    assert not summary["passed"]
+
+
+def test_random_groups_follow_the_seed_and_skip_empty_samples(plant):
+    data, _ = plant((13, 8, 7), 1)
+    data[4] = np.nan
+    model = cpdsl.parse(PLAIN.format(1) + "split_half(sample, style=random)")
+    first, second = (model.fit({"X": data}).summary["analyses"]["split_half"]["groups"] for _ in range(2))
+    assert first == second
+    assert [len(names) for names in first.values()] == [3] * 4
+    assert sorted(int(name) for names in first.values() for name in names) == [1, 2, 3, 4, *range(6, 14)]
+
+
+def test_two_near_twins_never_match_one_component():
+    twins = np.array([[1, 1], [0, 0.01], [0, 0]])
+    others = np.array([[1.0, 0], [0, 0], [0, 1]])
+    alike = halves.agreement({"B": twins}, {"B": others}, {"X": {"B": "b"}}, 0.95)
+    assert alike["B"] == pytest.approx([1, 0])
+
+
+def test_a_sample_leaves_every_coupled_tensor(plant):
+    data, (scores, *_) = plant((8, 7, 6), 2)
+    text = PLAIN.format(2) + "tensor Y(sample, v)\nY ~ cp(A, V)"
+    model = compiled(text, {"X": data, "Y": scores @ np.eye(2, 3)}).model
+    groups = subsets.groups_everywhere(model, ("X", 0), np.arange(8) % 2)
+    half = subsets.keeping(model, {place: own == 0 for place, own in groups.items()})
+    assert [subsets.measured_rows(term, 0).tolist() for term in half.terms] == [[0, 2, 4, 6]] * 2
+
+
+@pytest.mark.parametrize("extra", ["", "B[1:2, 1] = 0, unimodal(B)"])
+def test_leaving_out_parafac2_slices_is_the_model_of_the_rest(runs, extra):
+    text, keep = SHIFTING + f"fit(starts=2)\n{extra}", np.arange(10) % 3 == 1
+    cut = subsets.keeping(compiled(text, {"X": runs}).model, {("X", 0): keep})
+    direct = compiled(text, {"X": [runs[n] for n in np.flatnonzero(keep)]}).model
+    assert cut.unknowns[1:] == direct.unknowns[1:]
+    assert np.array_equal(cut.terms[0].data.values, direct.terms[0].data.values, equal_nan=True)
+    values = {"A": np.zeros((10, 2)), "B": np.arange(162.0).reshape(81, 2), "C": np.zeros((9, 2))}
+    for ours, theirs in zip(cut.restrictions[1:], direct.restrictions[1:], strict=True):
+        assert np.array_equal(ours.target.evaluate(values), theirs.target.evaluate(values))
+
+
+def test_parafac2_is_validated_on_its_spectra(runs):
+    text = SHIFTING + "fit(starts=2), split_half(sample), jackknife(sample, segments=3)"
+    analyses = cpdsl.parse(text).fit({"X": runs}).summary["analyses"]
+    assert analyses["split_half"]["passed"]
+    assert list(analyses["split_half"]["comparisons"][0]["congruence"]) == ["C"]
+    assert 0 < max(analyses["jackknife"]["relative_error"]["C"]) < 0.02
+
+
+def test_jackknife_errors_agree_with_monte_carlo(plant):
+    clean, _ = plant((24, 10, 8), 2, 0)
+    rng, text = np.random.default_rng(1), "tensor X(sample, b, c)\nX ~ cp(A, B, C, rank=2)\nfit(starts=1)\n"
+    draws = [{"X": clean + 0.01 * rng.standard_normal(clean.shape)} for _ in range(60)]
+    plain, jackknifed = cpdsl.parse(text), cpdsl.parse(text + "jackknife(sample)")
+    spread = np.std([plain.fit(data)["B"].values for data in draws], axis=0, ddof=1)
+    errors = [jackknifed.fit(data).extras["jackknife/B"] for data in draws[:3]]
+    assert np.sqrt(np.mean(np.square(errors)) / np.mean(spread**2)) == pytest.approx(1.05, abs=0.15)
+
+
+def test_an_analysis_that_cannot_be_run_says_why_and_keeps_the_fit(plant):
+    data, (_, b, c) = plant((8, 7, 6), 2)
+    text = "tensor X(sample, b, c)\nknown B, known C\nX ~ cp(A, B, C)\nsplit_half(sample)"
+    result = cpdsl.parse(text).fit({"X": data, "B": b, "C": c})
+    assert result.ok and not result.summary["analyses"]
+    assert "No fitted loadings" in result.summary["warnings"][-1]["message"]
+
+
+def test_ctrl_c_during_an_analysis_keeps_the_fit(plant):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    job = compiled(PLAIN.format(1) + "split_half(sample), jackknife(sample)", {"X": plant((8, 7, 6), 1)[0]})
+    result = studies.run_analyses(job, pipeline.fit(job, Runtime()), Runtime(progress=interrupt))
+    assert result.ok
+    assert [warning["code"] for warning in result.summary["warnings"]] == ["analysis-skipped"] * 2
+
+
+def test_workers_and_a_cluster_give_the_same_numbers(plant, monkeypatch):
+    job = compiled(PLAIN.format(2) + "split_half(sample, style=random)", {"X": plant((12, 9, 8), 2)[0]})
+    fitted, runtime = pipeline.fit(job, Runtime()), Runtime(memory=2**32)
+    alone = studies.run_analyses(job, fitted, runtime)
+    clustered = studies.run_analyses(job, fitted, replace(runtime, cluster=InProcess()))
+    monkeypatch.setattr(workers, "POOL_PAYS_SECONDS", 0)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    for other in (clustered, studies.run_analyses(job, fitted, runtime)):
+        assert other.summary == alone.summary
+        assert all(np.array_equal(values, alone.extras[key]) for key, values in other.extras.items())
+
+
+def test_workers_do_not_run_an_unguarded_script_again(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from cpdsl.studies import workers\nprint(list(workers._pooled(abs, [-1, -2, -3], 2)))\n", "utf-8"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True).split("\n") == ["[1, 2, 3]", ""]
