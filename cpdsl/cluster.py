@@ -75,10 +75,10 @@ def _failures_explained() -> Iterator[None]:
         remedy = "Their logs say why. Usually they need more memory."
         raise mistake("cluster-failed", "Several workers died on the same piece of work.", remedy) from None
     except (CancelledError, ClosedClientError, OSError) as error:
-        message = f"The connection to the cluster was lost ({' '.join(str(error).split())[:200]})."
+        message = "The connection to the cluster was lost."
         raise mistake(
             "cluster-failed", message, "Start the cluster, and run the same command again."
-        ) from None
+        ) from error
     except ModuleNotFoundError as error:
         raise mistake("cluster-version", f"A worker lacks the package {error.name}.", _SAME_VERSION) from None
 

@@ -1,5 +1,7 @@
 """The `cpdsl` command: the only place that prints or exits."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -11,9 +13,12 @@ from cpdsl.errors import CpdslError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)  # the last collection would take a sixth of a short command's time
     terminal.prepare_streams()
     try:
-        options = parser.parse(list(sys.argv[1:] if arguments is None else arguments))
+        options = parser.parse(list(arguments))
         module, function = options.run.split(".")  # imported on use, so that --help needs no NumPy
         return getattr(import_module(f"cpdsl.cli.{module}"), function)(options)
     except CpdslError as error:

@@ -38,7 +38,12 @@ def runtime_of(options: Namespace) -> Iterator[Runtime]:
     with ExitStack() as stack:
         cluster = None
         if options.scheduler is not None:
+            import logging
+
             from cpdsl.cluster import connect
+
+            logging.disable(logging.ERROR)  # Dask logs a traceback for what cpdsl reports in words
+            stack.callback(logging.disable, logging.NOTSET)
 
             cluster = stack.enter_context(connect(options.scheduler))
             if not cluster.threads():

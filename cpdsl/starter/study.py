@@ -11,6 +11,7 @@ from cpdsl.data.readers import Context
 from cpdsl.data.readers.sources import Source, find_sources
 from cpdsl.errors import CpdslError, mistake
 
+_OUTPUTS = (".result", ".scan", ".prediction")
 # The first role that fits is taken.
 _ROLES = {
     "log": r"(sample)?log|metadata",
@@ -45,7 +46,9 @@ class Study:
         pieces = [piece for w in words for n in range(len(w), 0, -1) for piece in (w[:n], w[-n:])]
         shared = [piece for piece in dict.fromkeys(pieces) if all(piece in stem for stem in stems)]
         shared = sorted(shared, key=len, reverse=True)[:8]
-        for wildcard in ("*", *(form.format(p) for p in shared for form in ("*{}", "{}*", "*{}*"))):
+        wildcards = [form.format(piece) for piece in shared for form in ("*{}", "{}*", "*{}*")]
+        would_match_results = len(parents) > 1 and self.folder.is_relative_to(top.resolve())
+        for wildcard in wildcards if would_match_results else ["*", *wildcards]:
             pattern = str(base / f"{wildcard}{suffix}")
             if self._matches(pattern) == {file.path for file in files}:
                 return pattern
@@ -81,7 +84,7 @@ def _bytes(files: list[Source]) -> int:
 
 def look_at(path: str, folder: Path) -> Study:
     found = find_sources(path, Context(Path.cwd()))[0]
-    found = [file for file in found if not any(part.endswith(".result") for part in file.path.parts)]
+    found = [file for file in found if not any(part.endswith(_OUTPUTS) for part in file.path.parts)]
     if not found:
         raise mistake("file-not-found", f"{path} holds only results of cpdsl.", "Name the data.")
     if len(found) == 1 or found[0].member:

@@ -218,3 +218,11 @@ def test_without_dask_the_message_says_what_to_install(model, run, monkeypatch):
     assert done.status == 2 and "pip install" in done.err
     with pytest.raises(cpdsl.CpdslError, match="Dask Client"):
         cpdsl.load(model).fit(client="somewhere")
+
+
+def test_memory_in_python_is_bytes_or_a_size(values, tmp_path):
+    np.save(tmp_path / "x.npy", values)
+    model = cpdsl.parse(MODEL.format("x.npy", ""), tmp_path)
+    assert "stays on disk" in model.fit(memory=MEMORY).plan
+    with pytest.raises(cpdsl.CpdslError, match="needs about"):
+        model.fit(memory=2e5)

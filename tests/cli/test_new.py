@@ -76,6 +76,15 @@ def test_a_folder_of_eems_gives_a_model_that_moves_with_it(run):
     )
 
 
+def test_results_beside_the_data_do_not_become_samples(run):
+    copy_eems("monday", ["a", "b"])
+    copy_eems("tuesday", ["c", "d"])
+    assert run("new", ".", "--out", "m.yaml").status == 0
+    cpdsl.load("m.yaml").fit().save("m.result")
+    assert "X: 4 × 51 × 21" in run("check", "m.yaml").out
+    assert "X: 4 × 51 × 21" in run("new", ".", "--out", "again.yaml").out
+
+
 @pytest.mark.parametrize("blank", ["study/blank", "study/blanks/water", "study/MQ_monday"])
 def test_a_blank_is_subtracted_and_not_fitted(drafted, blank):
     copy_eems("study", ["s1", "s2", "s3", "s4"])
