@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpdsl.engine.arrangement import best_arrangement
+from cpdsl.engine.atom_search import with_better_atoms
 from cpdsl.engine.loop import Starts, descend, stack, take
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.starts import Adoption, given_state, random_state
@@ -14,6 +15,7 @@ from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import column_norms
 from cpdsl.plan import Plan
 
+ATOM_SEARCHES = 4
 LOOSE = 1e-7
 RELAXED_TOLERANCE = 1e-6
 RELAXED_SWEEPS = 300
@@ -36,6 +38,18 @@ class Exploration:
         starts = self._descend(Starts.fresh(state), watch)
         if search.refine and not self.plan.given:
             starts = self._revive(starts, generators, watch)
+            starts = self._swap_atoms(starts, watch)
+        return starts
+
+    def _swap_atoms(self, starts: Starts, watch: Watch) -> Starts:
+        if all(block.update != "atoms" for block in self.plan.blocks):
+            return starts
+        # Starts that ended apart lie in different basins; any of the best may be the one to go on from.
+        levels = np.unique(np.round(np.log(np.maximum(starts.cost, 1e-12 * self.problem.total)), 3), return_index=True)[1]
+        for at in [n for n in levels[:ATOM_SEARCHES] if starts.cost[n] <= 1.5 * abs(starts.cost.min())]:
+            if (better := with_better_atoms(self.problem, own := starts.take([at]), watch)) is not own:
+                order = [len(starts.cost) if n == at else n for n in range(len(starts.cost))]
+                starts = Starts.join([starts, self._descend(better, watch)]).take(order)
         return starts
 
     def _descend(self, starts: Starts, watch: Watch) -> Starts:

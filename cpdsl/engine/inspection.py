@@ -19,16 +19,16 @@ def _state(variables: Mapping[str, np.ndarray]) -> State:
     return {name: values.T[None] for name, values in variables.items()}
 
 
-def residuals(plan: Plan, variables: Mapping[str, np.ndarray], name: str) -> np.ndarray:
-    """Weighted and whitened as the plan has them, and NaN where missing."""
+def residuals(plan: Plan, variables: Mapping[str, np.ndarray] | None, name: str) -> np.ndarray:
+    """Weighted and whitened as the plan has them, and NaN where missing. With no variables, the data."""
     tensor = next(tensor for tensor in plan.tensors if tensor.name == name)
-    source = exact_source(tensor, InProcess())
-    factors = DataTerm(tensor, source).factors(_state(variables))
-    cells = source.revised(factors).cells if tensor.correlation else tensor.cells
+    cells, model = tensor.cells, np.zeros(())
+    if variables is not None:
+        source = exact_source(tensor, InProcess())
+        factors = DataTerm(tensor, source).factors(_state(variables))
+        cells, model = source.revised(factors).cells if tensor.correlation else cells, model_cells(factors)
     weights = slab_weights(cells, slice(None))
-    return (np.asarray(cells.weighted) - weights * model_cells(factors)) / np.sqrt(
-        np.where(weights > 0, weights, np.nan)
-    )
+    return (np.asarray(cells.weighted) - weights * model) / np.sqrt(np.where(weights > 0, weights, np.nan))
 
 
 def column_curvatures(plan: Plan, variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

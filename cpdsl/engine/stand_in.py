@@ -35,6 +35,8 @@ def exact_source(tensor: Tensor, tasks: Tasks) -> Source:
 
 def stand_in(tensor: Tensor, exact: Source, rng: np.random.Generator, watch: Watch) -> Source:
     cells, tasks, shape = tensor.cells, exact.tasks, tensor.cells.weighted.shape
+    if tensor.outlier_scale:  # robust weights follow a single start, on the data itself
+        return exact
     if tensor.correlation:
         whiteners = tensor.correlation.whiteners
         pilot = _pilot(cells, tensor.rank, tasks, rng, watch)
@@ -42,7 +44,7 @@ def stand_in(tensor: Tensor, exact: Source, rng: np.random.Generator, watch: Wat
             [f @ whiteners[n].T if n in whiteners else f for n, f in enumerate(pilot)]
         ).cells
     if tensor.core_shape is None:
-        return exact if type(exact) is Source else Source(cells, tasks)
+        return Source(cells, tasks) if tensor.correlation else exact
     squeezed = tuple(n for n, size in enumerate(tensor.core_shape) if size < shape[n])
     if cells.weights is not None and any(cells.weights.shape[n] > 1 for n in squeezed):
         cells = _evened(cells, squeezed, _pilot(cells, tensor.rank, tasks, rng, watch))

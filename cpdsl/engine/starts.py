@@ -10,11 +10,15 @@ from cpdsl.engine.views import State, evaluate
 from cpdsl.kernels.linalg import TINY, column_norms, unit_columns
 from cpdsl.plan import Block, Given, Relaxation, View
 
-ADOPTION_ROUNDS = 8
+ADOPTION_ROUNDS = 40
 INSISTENCE = 1e4  # how much more a starting value counts than the data, so that penalties do not move it
 
 
 def _draw(block: Block, rng: np.random.Generator) -> np.ndarray:
+    if block.update == "atoms":  # a mixture of all atoms would be nearly the same in every start
+        values = np.zeros(block.shape, complex if block.is_complex else float)
+        values[np.arange(len(values)), rng.integers(block.shape[1], size=len(values))] = 1
+        return values
     if block.is_positive:
         return rng.random(block.shape) ** 2
     values = rng.standard_normal(block.shape)
@@ -74,7 +78,7 @@ class Adoption:
     def __init__(self, problem: Problem, relaxed: Problem, relaxation: Relaxation) -> None:
         self.problem, self.views = problem, relaxation.views
         self.groups = [_names(term) for term in relaxed.data]
-        self.has_signs = any(not (u.block.is_positive or u.block.is_complex) for u in relaxed.updates)
+        self.has_signs = any(u.block.own is None and not u.block.is_complex for u in relaxed.updates)
         self.springs = [term.views for term in problem.terms if isinstance(term, Pull)]
         # A matrix alone does not identify its factors, so they give way to a tensor's.
         firm = {name for term in relaxed.data if len(term.views) > 2 for name in _names(term)[1]}
@@ -84,11 +88,19 @@ class Adoption:
         gains = {name: _orientation(factors[name]) for name in self.views}
         if self.has_signs:
             self._choose_signs(factors, gains, state)
+        earlier = np.zeros(())
         for _ in range(ADOPTION_ROUNDS):
             state = self._approach(self._targets(factors, gains), state)
+            misses = []
             for name, view in self.views.items():
-                gain = np.vecdot(factors[name], evaluate(view, state))[..., None] / _squares(factors[name])
+                reached = evaluate(view, state)
+                gain = np.vecdot(factors[name], reached)[..., None] / _squares(factors[name])
                 gains[name] = np.where(np.abs(gain) > 1e-6 * np.abs(gains[name]), gain, gains[name])
+                misses.append(1 - np.abs(gain) ** 2 * _squares(factors[name]) / _squares(reached))
+            miss = np.sum([each.sum(axis=(1, 2)) for each in misses], axis=0)
+            if np.median(np.abs(miss - earlier) / (miss + 1e-6)) < 0.01:
+                break
+            earlier = miss
         return self.problem.only_variables(state)
 
     def _targets(self, factors: State, gains: State) -> State:

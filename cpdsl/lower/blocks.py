@@ -51,7 +51,9 @@ def blocks_of(
         block = _block(unknown, model, own_views, tensors)
         blocks.append(block)
         steps.append(_explained(block))
-    return tuple(blocks)
+    # A free factor that starts negative would push its non-negative partners to zero.
+    is_positive = any(block.is_positive for block in blocks)
+    return tuple(replace(block, is_positive=is_positive and not block.is_complex) for block in blocks)
 
 
 def _in_order(model: Model) -> list[Unknown]:

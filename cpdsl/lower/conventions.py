@@ -82,11 +82,12 @@ def _move(values: Values, column: Column, partners: list[Column], divisor: compl
 
 
 def _factor_column(column: Column, freedom: Freedom, values: Values) -> np.ndarray:
+    """The column as the result reports it, without rows that nothing determines."""
     use = column.uses[0]
-    image = freedom.factor(use)[1]
-    if len(image.parts) == 1 and image.rows is None:
-        return values[column.unknown.name][:, column.index]
-    return image.evaluate(values)[:, use.component]
+    name, image = freedom.factor(use)
+    own = image.take(columns=np.array([use.component])).evaluate(values)[:, 0]
+    is_bridged = len(image.parts) > 1 or column.penalties or any(r.rule.splits_by == "matrix" for r, _ in column.rules)
+    return own if is_bridged else own[freedom.observed_rows(name)]
 
 
 def _size(column: Column, freedom: Freedom, values: Values) -> float:

@@ -99,6 +99,16 @@ class Freedom:
         name = factor_names(self.model.terms[use.term])[use.factor]
         return name, self.model.matrices[name].image
 
+    def observed_rows(self, name: str) -> np.ndarray | slice:
+        """The rows of a factor for which some tensor has data."""
+        seen = np.zeros(self.model.matrices[name].image.shape[0], bool)
+        for term in self.model.terms:
+            for mode in (mode for mode, own in enumerate(term.factor_names) if own == name):
+                has_data, rows = term.data.survey.observed_by_row[mode] > 0, term.factor_rows[mode]
+                if not (term.varying and term.varying.mode == mode):
+                    seen[slice(None) if rows is None else rows] |= has_data
+        return seen if seen.any() else slice(None)
+
     def is_weight(self, column: Column) -> bool:
         use = column.uses[0]
         return use.factor == len(self.model.terms[use.term].factors)

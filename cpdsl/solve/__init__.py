@@ -12,7 +12,6 @@ from cpdsl.runtime import Runtime
 from cpdsl.solution import Solution
 from cpdsl.solve import tuning
 
-ROBUST_SEARCHES = 2
 ROBUST_REFITS = 2
 
 
@@ -24,14 +23,14 @@ def solve(model: Model, runtime: Runtime) -> Solution:
     rounds = _Rounds(model, runtime)
     first = rounds.lowered.plan
     robust = [term.name for term in model.terms if term.noise.robust]
-    # Outliers can steer a search, so it is repeated as they become known.
-    for _ in range(ROBUST_SEARCHES if robust else 0):
-        rounds.again(tuning.with_trust(rounds.tuned, first, rounds.outcome, robust), search=True)
+    rounds.run(tuning.with_trust(rounds.tuned, first, None, robust), search=True)
+    if robust:  # outliers can steer a search, so it is repeated once they are known
+        rounds.run(tuning.with_trust(rounds.tuned, first, rounds.outcome, robust), search=True)
     tuned = tuning.with_covariances(rounds.tuned, model, rounds.lowered.plan, rounds.outcome)
     if (tuned := tuning.with_strengths(tuned, rounds.lowered, rounds.outcome)) is not rounds.tuned:
-        rounds.again(tuned)
+        rounds.run(tuned)
     for _ in range(ROBUST_REFITS if robust else 0):
-        rounds.again(tuning.with_outlier_scales(rounds.tuned, first, rounds.outcome, robust))
+        rounds.run(tuning.with_outlier_scales(rounds.tuned, first, rounds.outcome, robust))
 
     outcome, searched, plan = rounds.outcome, rounds.searched, rounds.lowered.plan
     return Solution(
@@ -54,28 +53,30 @@ def solve(model: Model, runtime: Runtime) -> Solution:
 
 
 class _Rounds:
+    outcome: engine.Outcome
+    searched: engine.Outcome  # of the last round that drew starts
+
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self.model, self.runtime, self.tuned, self.count = model, runtime, Tuned(), 0
         self.lowered: Lowered = lower(model, runtime.memory)
-        self.outcome = self.searched = self._run(self.lowered.plan)
 
     def _run(self, plan: Plan) -> engine.Outcome:
         self.count += 1
         folder = self.runtime.checkpoint
         return engine.run(plan, replace(self.runtime, checkpoint=folder and folder / str(self.count)))
 
-    def again(self, tuned: Tuned, search: bool = False) -> None:
+    def run(self, tuned: Tuned, search: bool = False) -> None:
         """Fit with what was learned: from new starts if `search`, else onward from the best so far."""
-        if self.outcome.interrupted:
+        if self.count and self.outcome.interrupted:
             return
-        self.tuned, self.lowered = tuned, lower(self.model, self.runtime.memory, tuned)
+        if tuned is not self.tuned:
+            self.tuned, self.lowered = tuned, lower(self.model, self.runtime.memory, tuned)
         plan = self.lowered.plan
         if search:
             self.outcome = self.searched = self._run(plan)
             return
         given = tuple(Given(View((name,), v.T.shape), v.T) for name, v in self.outcome.variables.items())
-        tensors = tuple(replace(t, core_shape=None) if t.outlier_scale else t for t in plan.tensors)
         search_on = replace(plan.search, starts=1)
         self.outcome = self._run(
-            replace(plan, tensors=tensors, given=given, relaxation=None, search=search_on)
+            replace(plan, given=given, relaxation=None, search=search_on)
         )

@@ -26,12 +26,14 @@ def _outlier_scale(residual: np.ndarray, plan: Plan, name: str) -> float:
     return max(CAUCHY_WIDTH * MEDIAN_TO_SD * float(np.nanmedian(np.abs(residual))), floor)
 
 
-def with_trust(tuned: Tuned, plain: Plan, outcome: Outcome, names: Sequence[str]) -> Tuned:
+def with_trust(tuned: Tuned, plain: Plan, outcome: Outcome | None, names: Sequence[str]) -> Tuned:
+    """Before any fit the largest cells are distrusted, since a least squares fit would follow the spikes."""
     trust = {}
     for name in names:
-        residual = residuals(plain, outcome.variables, name)
-        trust[name] = 1 / (1 + np.nan_to_num(np.abs(residual) / _outlier_scale(residual, plain, name)) ** 2)
-    return replace(tuned, trust=trust)
+        sizes = np.abs(residuals(plain, outcome.variables if outcome else None, name))
+        scale = _outlier_scale(sizes, plain, name) if outcome else np.quantile(sizes[sizes > 0], 0.75)
+        trust[name] = 1 / (1 + np.nan_to_num(sizes / scale) ** 2)
+    return replace(tuned, trust=trust) if names else tuned
 
 
 def with_outlier_scales(tuned: Tuned, plain: Plan, outcome: Outcome, names: Sequence[str]) -> Tuned:

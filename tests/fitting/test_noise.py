@@ -1,0 +1,112 @@
+"""Noise models, against the likelihood written out in full."""
+
+import numpy as np
+import pytest
+from planted import cells, congruence, factors, fit, noisy, spectra
+
+import cpdsl
+
+SHAPE = (10, 24, 12)
+POSITIVE = "A >= 0, B >= 0, C >= 0"
+AR1 = 0.9 ** np.abs(np.subtract.outer(range(SHAPE[1]), range(SHAPE[1])))
+
+
+def correlated(rng, level=0.1):
+    truth = spectra(rng, SHAPE, 3)
+    return truth, cells(*truth) + level * np.einsum("ja,iak->ijk", np.linalg.cholesky(AR1), rng.standard_normal(SHAPE))
+
+
+def whitened_cost(data, model):
+    cost = 0.0
+    for fibre in np.moveaxis(data - model, 1, 2).reshape(-1, SHAPE[1]):
+        seen = ~np.isnan(fibre)
+        cost += fibre[seen] @ np.linalg.solve(AR1[np.ix_(seen, seen)], fibre[seen])
+    return cost
+
+
+@pytest.mark.parametrize("constraints", ["", POSITIVE, f"{POSITIVE}, unimodal(B)"])
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_a_covariance_gives_the_exact_whitened_cost(constraints, missing):
+    rng = np.random.default_rng(1)
+    truth, data = correlated(rng, 0.03)
+    data[rng.random(SHAPE) < missing] = np.nan
+    result = fit(f"cov(X, emission) = ar1(0.9)\n{constraints}", data)
+    cost = whitened_cost(data, result.reconstruct("X"))
+    assert result.ok
+    assert result.summary["objective"] == pytest.approx(cost, rel=1e-6)
+    assert cost <= whitened_cost(data, cells(*truth))
+    if not constraints:  # no small change to a factor lowers it
+        a, b, c = factors(result)
+        nudge = 1e-4 * rng.standard_normal(b.shape)
+        up, down = (whitened_cost(data, cells(a, b + sign * nudge, c)) for sign in (1, -1))
+        assert abs(up - down) < 0.2 * (up + down - 2 * cost)
+
+
+def error(truth, result):
+    return 1 - congruence(truth, factors(result))
+
+
+@pytest.mark.parametrize("statement", ["cov(X, emission) = Sigma", "cov(X, emission) = estimate()"])
+def test_a_covariance_gives_smaller_factor_errors(statement):
+    errors = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        truth, data = correlated(rng, 0.04)
+        knowns = {"Sigma": AR1} if "Sigma" in statement else {}
+        errors.append([error(truth, fit(statement, data, **knowns)), error(truth, fit("", data))])
+    modelled, ignored = np.mean(errors, axis=0)
+    assert modelled < 0.7 * ignored
+
+
+@pytest.mark.parametrize("statement", ["sd(X) = E", "sd(X, sample) = E"])
+def test_stated_levels_give_the_weighted_cost_and_smaller_errors(statement):
+    errors = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        truth = spectra(rng, SHAPE, 3)
+        levels = 0.003 * 40 ** rng.random(SHAPE[0] if "sample" in statement else SHAPE)
+        sd = levels[:, None, None] if "sample" in statement else levels
+        data = cells(*truth) + sd * rng.standard_normal(SHAPE)
+        data[rng.random(SHAPE) < 0.1] = np.nan
+        result = fit(f"{statement}\n{POSITIVE}", data, E=levels)
+        cost, true_cost = (np.nansum(((data - m) / sd) ** 2) for m in (result.reconstruct("X"), cells(*truth)))
+        assert result.summary["objective"] == pytest.approx(cost, rel=1e-8)
+        assert cost <= true_cost
+        errors.append([1 - congruence(truth[1:], factors(r, "BC")) for r in (result, fit(POSITIVE, data))])
+    modelled, ignored = np.mean(errors, axis=0)
+    assert modelled < 0.5 * ignored
+
+
+def test_one_level_only_scales_the_objective():
+    data = noisy(cells(*spectra(rng := np.random.default_rng(0), SHAPE, 3)), rng)
+    summary = fit("sd(X) = 0.1", data).summary
+    assert summary["objective"] == pytest.approx(100 * summary["tensors"]["X"]["sse"])
+
+
+@pytest.mark.parametrize("constraints", ["", POSITIVE])
+@pytest.mark.parametrize(("shape", "missing"), [(SHAPE, 0), ((40, 50, 35), 0.1)])
+@pytest.mark.parametrize("height", [5, 100])
+def test_robust_fits_shrug_off_spikes(constraints, shape, missing, height):
+    rng = np.random.default_rng(3)
+    truth = spectra(rng, shape, 3)
+    data = noisy(cells(*truth), rng)
+    data += (rng.random(shape) < 0.04) * rng.uniform(0.5, 1, shape) * height * data.max()
+    data[rng.random(shape) < missing] = np.nan
+    result = fit(f"robust(X)\n{constraints}", data)
+    assert result.ok
+    assert congruence(truth, factors(result)) > 0.99
+    assert result.summary["tensors"]["X"]["downweighted"] == pytest.approx(0.04, abs=0.012)
+
+
+def test_a_covariance_with_robust_is_refused_with_the_reason():
+    with pytest.raises(cpdsl.CpdslError, match="covariance together with robust"):
+        fit("robust(X), cov(X, emission) = ar1(0.5)", np.random.default_rng(0).random(SHAPE))
+
+
+def test_normalised_samples_come_back_in_their_own_units():
+    truth = spectra(np.random.default_rng(0), SHAPE, 3)
+    truth[0] *= np.geomspace(1, 1000, SHAPE[0])[:, None]
+    text = f"tensor X(sample, j, k) | normalize(sample)\nX ~ cp(A, B, C, rank=3)\n{POSITIVE}"
+    result = cpdsl.parse(text).fit(data={"X": cells(*truth)})
+    assert np.allclose(result.reconstruct("X"), cells(*truth), rtol=1e-5, atol=1e-7)
+    assert result.summary["tensors"]["X"]["core_consistency"] > 99.9
