@@ -74,6 +74,7 @@ class Tensor:
     rank: int
     weight: float = 1.0
     core_shape: tuple[int, ...] | None = None  # where the starts run on a compressed copy
+    core_may_grow: bool = False  # where the data turns out to have more structure than the core holds
     carrier: int | None = None  # the slot that is free to take each component's size
     correlation: Correlation | None = None
     outlier_scale: float | None = None  # robust: the weighted residual at which a cell counts half
@@ -95,6 +96,9 @@ class Demand:
     view: View
     rule: Rule
 
+
+# The penalties on each of a tensor's variables, where several have some and can trade size freely.
+Balance = Mapping[str, tuple[Demand, ...]]
 
 Update = Literal[
     "solve", "columns", "exchange", "gradient", "atoms", "procrustes", "project", "gradient_step"
@@ -171,6 +175,7 @@ class Plan:
     given: tuple[Given, ...] = ()
     steps: tuple[Step, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
+    balances: tuple[Balance, ...] = ()
 
     def __str__(self) -> str:
         lines: list[str] = []

@@ -37,8 +37,14 @@ def _truths():
         np.array([0.95, 0.75, 0.35]) ** np.arange(ROWS)[:, None],
         np.array([0.95, 0.75, 0.35]) ** np.arange(ROWS)[::-1, None],
         np.exp(2j * np.pi * np.array([1, 5, 9]) / ROWS) ** np.arange(ROWS)[:, None],
-        *(base @ np.array([[1, 0, 0.5], [0, 1, 0.5]]) for base in (_bump([10, 14], 6), ramp[:, :2], hats[:, :2] + 0.1)),
-        (hats[:, :2] + 0.1) / (hats[:, :2] + 0.1).sum(1, keepdims=True) @ np.array([[2, 0, 1], [0, 2, 1]]) / 3,
+        *(
+            base @ np.array([[1, 0, 0.5], [0, 1, 0.5]])
+            for base in (_bump([10, 14], 6), ramp[:, :2], hats[:, :2] + 0.1)
+        ),
+        (hats[:, :2] + 0.1)
+        / (hats[:, :2] + 0.1).sum(1, keepdims=True)
+        @ np.array([[2, 0, 1], [0, 2, 1]])
+        / 3,
         np.eye(3)[np.arange(ROWS) // 8],
         peaks(ROWS, [0.3, 0.5, 0.7]),
     ]

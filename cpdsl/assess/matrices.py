@@ -6,8 +6,8 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes, unstack, within_slices
-from cpdsl.assess.statements import is_plain_bound
-from cpdsl.constraints import EqualEntries, Smooth
+from cpdsl.assess.statements import TOLERANCE, is_plain_bound
+from cpdsl.constraints import Box, EqualEntries, Smooth
 from cpdsl.constraints.penalties import TotalVariation
 from cpdsl.constraints.structure import Vandermonde
 from cpdsl.result import NamedMatrix, SlicedMatrix
@@ -73,6 +73,7 @@ def named_matrices(
     matrices: dict[str, NamedMatrix | SlicedMatrix] = {}
     for name, matrix in model.matrices.items():
         values = np.array(matrix.image.evaluate(unknowns), order="C")
+        _trim_to_bounds(values, matrix.image, model)
         if undetermined:
             values[_blank_rows(matrix.image, undetermined)] = np.nan
         if name in sliced or matrix.slice_axes:
@@ -82,6 +83,22 @@ def named_matrices(
         else:
             matrices[name] = NamedMatrix(name, values, matrix.rows, matrix.columns, matrix.mode)
     return matrices
+
+
+def _trim_to_bounds(values: np.ndarray, image: ir.Image, model: ir.Model) -> None:
+    """A product such as `W @ Cc` meets its bounds to rounding; the reported matrix meets them exactly."""
+    if len(image.parts) == 1 or image.rows is not None or image.columns is not None:
+        return
+    for restriction in model.restrictions:
+        target, rule = restriction.target, restriction.rule
+        if isinstance(rule, Box) and _named(target) == _named(image):
+            trimmed = rule.place(image.shape, target.rows, target.columns).prox(values.T).T
+            if np.abs(trimmed - values).max() <= TOLERANCE * np.abs(values).max():
+                values[...] = trimmed
+
+
+def _named(image: ir.Image) -> list[tuple[str, tuple[int, ...]]]:
+    return [(part.name, part.shape) for part in image.parts]
 
 
 def _by_slice(matrix: ir.Matrix, stacked: np.ndarray, term: ir.Term | None) -> SlicedMatrix:

@@ -6,23 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpdsl.engine.assembly import problem_of, relaxed_problem_of
-from cpdsl.engine.exploration import Exploration
+from cpdsl.engine.exploration import SAME_COST, Exploration
+from cpdsl.engine.finish import finish
 from cpdsl.engine.loop import Starts, descend
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.sources import Source
 from cpdsl.engine.stand_in import exact_source, stand_in
-from cpdsl.engine.terms import DataTerm, Pull
-from cpdsl.engine.unit_gradient import UnitGradient
-from cpdsl.engine.updates import update_for
-from cpdsl.engine.updates.base import Update
 from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import unit_columns
-from cpdsl.plan import Plan, Tensor
+from cpdsl.plan import Plan
 from cpdsl.runtime import Runtime
 
 BATCH = 16  # starts that share their matrix products
-SAME_COST = 1e-4
 RIVAL_COST = 5e-3  # compression can misrank starts by about this much
 MOST_RIVALS = 3
 
@@ -55,14 +51,14 @@ def run(plan: Plan, runtime: Runtime) -> Outcome:
     )
     if stand_ins != sources:
         watch.stage("finishing on the full data")
-        rivals = _finish(exact, rivals, watch)
+        rivals = finish(exact, quick, rivals, watch)
     best = rivals.take([int(np.argmin(rivals.cost))])
     state = best.state
     if any(block.splits for block in plan.blocks):
         state = exact.settle(state)
         best = replace(best, cost=exact.fresh_cost(state))
 
-    at_best = explored.take(np.flatnonzero(_is_within(explored.cost, SAME_COST, quick)))
+    at_best = explored.take(np.flatnonzero(quick.is_near_best(explored.cost, SAME_COST)))
     return Outcome(
         {name: state[name][0].T for name in exact.variables},
         max(float(best.cost[0]), 0.0),
@@ -87,24 +83,9 @@ def _explore(
     )
 
 
-def _finish(exact: Problem, rivals: Starts, watch: Watch) -> Starts:
-    search, count = exact.updates[0].search, len(rivals.cost)
-    one_at_a_time = any(type(term.source) is not Source for term in exact.data)
-    finished = []
-    for group in [[n] for n in range(count)] if one_at_a_time else [list(range(count))]:
-        starts = rivals.take(group)
-        starts = replace(starts, cost=exact.fresh_cost(starts.state))
-        finished.append(descend(exact, starts, search.tolerance, search.max_iterations, watch))
-    return Starts.join(finished)
-
-
-def _is_within(costs: np.ndarray, share: float, problem: Problem) -> np.ndarray:
-    return costs <= costs.min() + share * abs(costs.min()) + 1e-10 * problem.total
-
-
 def _rivals(problem: Problem, starts: Starts) -> list[int]:
     """The best start, and those nearly as good that found other components."""
-    is_open = _is_within(starts.cost, RIVAL_COST, problem)
+    is_open = problem.is_near_best(starts.cost, RIVAL_COST)
     chosen: list[int] = []
     while is_open.any() and len(chosen) < MOST_RIVALS:
         chosen.append(int(np.where(is_open, starts.cost, np.inf).argmin()))

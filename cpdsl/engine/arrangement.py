@@ -28,7 +28,7 @@ def best_arrangement(
     rng: np.random.Generator,
     watch: Watch,
 ) -> State:
-    """`factors` and `state` hold one start. All orders are tried if they are few; else swaps from a sample."""
+    """`factors` and `state` hold one start. Tries all orders if they are few, else a sample and swaps."""
     room = max(
         FINALISTS, min(MOST_CANDIDATES, int(MOST_CELLS / sum(values.size for values in state.values())))
     )

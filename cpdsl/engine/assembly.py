@@ -13,7 +13,11 @@ from cpdsl.plan import Plan, Tensor
 def problem_of(plan: Plan, sources: Sequence[Source]) -> Problem:
     springs = [Pull(spring.left, spring.right, spring.weight) for spring in plan.springs]
     kind = UnitGradient if plan.search.all_at_once else Problem
-    return kind([update_for(b, plan.search) for b in plan.blocks], [*_terms(plan.tensors, sources), *springs])
+    return kind(
+        [update_for(b, plan.search) for b in plan.blocks],
+        [*_terms(plan.tensors, sources), *springs],
+        plan.balances,
+    )
 
 
 def relaxed_problem_of(plan: Plan, sources: Sequence[Source]) -> Problem | None:

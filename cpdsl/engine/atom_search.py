@@ -31,7 +31,9 @@ def with_better_atoms(problem: Problem, best: Starts, watch: Watch) -> Starts:
             for index, view in enumerate(term.views)
             if len(view.parts) == 2 and view.variables == (name,) and isinstance(view.parts[0], str)
         ]
-        is_single = any(isinstance(r, Sparse) and (r.along, r.limit) == ("column", 1) for r in update.block.atom_rules)
+        is_single = any(
+            isinstance(r, Sparse) and (r.along, r.limit) == ("column", 1) for r in update.block.atom_rules
+        )
         if not (uses and is_single):
             continue
         for _ in range(4 * update.block.shape[0]):
@@ -62,9 +64,13 @@ def _candidates(state: State, name: str, term: DataTerm, index: int) -> State:
         units = unit_columns(atoms @ space)
         turn = np.vdot(data, data).real * (1 - np.abs(units @ units[atom].conj()) ** 2)
         gain[held] = -np.inf
-        swaps += [(column, new) for new in np.unique([np.argsort(cost * turn - gain)[:2] for cost in TURN_COSTS])]
+        swaps += [
+            (column, new) for new in np.unique([np.argsort(cost * turn - gain)[:2] for cost in TURN_COSTS])
+        ]
     candidates = take(state, [0] * len(swaps))
     for values, (column, atom) in zip(candidates[name], swaps, strict=True):
         values[column] = 0
-        values[column, atom] = np.vdot(atoms[atom], present[column] @ atoms) / (np.vdot(atoms[atom], atoms[atom]) + TINY)
+        values[column, atom] = np.vdot(atoms[atom], present[column] @ atoms) / (
+            np.vdot(atoms[atom], atoms[atom]) + TINY
+        )
     return candidates

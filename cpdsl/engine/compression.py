@@ -37,6 +37,23 @@ def compress(
     return core, bases
 
 
+def roomier(core: np.ndarray, shape: Sequence[int], total: float) -> tuple[int, ...]:
+    """Larger sizes for the modes whose weakest direction still stands well clear of what was left out.
+
+    Too tight a core changes which local minimum is the best.
+    """
+    left_out = max(total - np.vdot(core, core).real, 1e-9 * total)
+    sizes = []
+    for mode, size in enumerate(shape):
+        fibres = np.moveaxis(core, mode, 0).reshape(core.shape[mode], -1)
+        weakest = np.linalg.eigvalsh(fibres @ adjoint(fibres))[0]
+        from_noise = left_out / np.prod(shape) * (size**0.5 + fibres.shape[1] ** 0.5) ** 2
+        sizes.append(
+            min(size, 3 * len(fibres)) if weakest > max(3 * from_noise, 2e-3 * left_out) else len(fibres)
+        )
+    return tuple(sizes)
+
+
 def _compress_later_modes(tensor: np.ndarray, bases: Bases) -> np.ndarray:
     """Improve `bases` by subspace iteration, and give the tensor in them."""
     for mode in reversed(range(1, tensor.ndim)):

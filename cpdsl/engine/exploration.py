@@ -15,6 +15,9 @@ from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import column_norms
 from cpdsl.plan import Plan
 
+SAME_COST = 1e-4
+AGREEMENT = 0.35  # with this share of the starts at the best cost, a better minimum is unlikely
+SHAKES = 3
 ATOM_SEARCHES = 4
 LOOSE = 1e-7
 RELAXED_TOLERANCE = 1e-6
@@ -38,18 +41,18 @@ class Exploration:
         starts = self._descend(Starts.fresh(state), watch)
         if search.refine and not self.plan.given:
             starts = self._revive(starts, generators, watch)
-            starts = self._swap_atoms(starts, watch)
+            has_atoms = any(block.update == "atoms" for block in self.plan.blocks)
+            starts = self._swap_atoms(starts, watch) if has_atoms else self._shake(starts, generators, watch)
         return starts
 
     def _swap_atoms(self, starts: Starts, watch: Watch) -> Starts:
-        if all(block.update != "atoms" for block in self.plan.blocks):
-            return starts
         # Starts that ended apart lie in different basins; any of the best may be the one to go on from.
-        levels = np.unique(np.round(np.log(np.maximum(starts.cost, 1e-12 * self.problem.total)), 3), return_index=True)[1]
+        levels = np.unique(
+            np.round(np.log(np.maximum(starts.cost, 1e-12 * self.problem.total)), 3), return_index=True
+        )[1]
         for at in [n for n in levels[:ATOM_SEARCHES] if starts.cost[n] <= 1.5 * abs(starts.cost.min())]:
             if (better := with_better_atoms(self.problem, own := starts.take([at]), watch)) is not own:
-                order = [len(starts.cost) if n == at else n for n in range(len(starts.cost))]
-                starts = Starts.join([starts, self._descend(better, watch)]).take(order)
+                starts = _replaced(starts, np.array([at]), self._descend(better, watch))
         return starts
 
     def _descend(self, starts: Starts, watch: Watch) -> Starts:
@@ -83,17 +86,56 @@ class Exploration:
         ailing = np.flatnonzero(np.any([mask.any(axis=1) for _, mask in dead], axis=0))
         if not len(ailing):
             return starts
-        state, fresh = take(state, ailing), random_state(self.problem, [generators[n] for n in ailing])
-        for term, mask in dead:
-            for view in term.views:
-                if view.variables and view.parts[0] is view.variables[0]:
-                    name = view.variables[0]
-                    state[name] = np.where(mask[ailing, :, None], fresh[name], state[name])
-        revived = self._descend(Starts.fresh(state), watch)
-        chosen = np.arange(len(starts.cost))
-        is_better = revived.cost < starts.cost[ailing] - LOOSE * np.abs(starts.cost[ailing])
-        chosen[ailing[is_better]] = len(chosen) + np.flatnonzero(is_better)
-        return Starts.join([starts, revived]).take(chosen)
+        redrawn = self._redrawn(
+            take(state, ailing), [(t, mask[ailing]) for t, mask in dead], [generators[n] for n in ailing]
+        )
+        return _replaced(starts, ailing, self._descend(Starts.fresh(redrawn), watch))
+
+    def _shake(self, starts: Starts, generators: list[np.random.Generator], watch: Watch) -> Starts:
+        """Where few starts agree, the best may be a local minimum too: draw each of its components afresh."""
+        places = [(term, component) for term in self.problem.data for component in range(term.tensor.rank)]
+        for _ in range(SHAKES if len(generators) > 1 and len(places) > 1 else 0):
+            if self.problem.is_near_best(starts.cost, SAME_COST).mean() >= AGREEMENT:
+                break
+            best = [int(starts.cost.argmin())]
+            picks = [places[n] for n in generators[0].permutation(len(places))[: len(generators)]]
+            masks = [
+                (
+                    term,
+                    np.array(
+                        [(np.arange(term.tensor.rank) == own) & (picked is term) for picked, own in picks]
+                    ),
+                )
+                for term in self.problem.data
+            ]
+            state = take(self.problem.only_variables(starts.state), best * len(picks))
+            shaken = self._descend(Starts.fresh(self._redrawn(state, masks, generators[: len(picks)])), watch)
+            before, starts = (
+                starts.cost.min(),
+                _replaced(starts, np.array(best), shaken.take([int(shaken.cost.argmin())])),
+            )
+            if starts.cost.min() > before - SAME_COST * abs(before):
+                break
+        return starts
+
+    def _redrawn(
+        self, state: State, chosen: list[tuple[DataTerm, np.ndarray]], generators: list[np.random.Generator]
+    ) -> State:
+        """With new random values for the components that each `[start, component]` mask picks."""
+        state, fresh = dict(state), random_state(self.problem, generators)
+        for term, mask in chosen:
+            for name in (view.parts[0] for view in term.views):
+                if isinstance(name, str):
+                    state[name] = np.where(mask[..., None], fresh[name], state[name])
+        return state
+
+
+def _replaced(starts: Starts, places: np.ndarray, others: Starts) -> Starts:
+    """Each of `others` takes the place of a start, if it is better."""
+    chosen = np.arange(len(starts.cost))
+    is_better = others.cost < starts.cost[places] - LOOSE * np.abs(starts.cost[places])
+    chosen[places[is_better]] = len(chosen) + np.flatnonzero(is_better)
+    return Starts.join([starts, others]).take(chosen)
 
 
 def _is_dead(term: DataTerm, state: State) -> np.ndarray:

@@ -4,19 +4,24 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from cpdsl.engine.balance import balanced
 from cpdsl.engine.memo import Memo
 from cpdsl.engine.quadratic import Quadratic
 from cpdsl.engine.terms import DataTerm, Term
 from cpdsl.engine.updates.base import Update
 from cpdsl.engine.views import Pullback, State
+from cpdsl.plan import Balance
 
 
 class Problem:
-    def __init__(self, updates: Sequence[Update], terms: Sequence[Term]) -> None:
+    def __init__(
+        self, updates: Sequence[Update], terms: Sequence[Term], balances: Sequence[Balance] = ()
+    ) -> None:
+        self.balances = balances
         self.updates, self.terms, self._memo = updates, terms, Memo()
         self.variables = [update.block.variable for update in updates]
         self.data = [term for term in terms if isinstance(term, DataTerm)]
-        self.total = sum(term.tensor.weight * term.source.total for term in self.data)
+        self.total = sum(term.weight * term.source.total for term in self.data)
         self.is_exact = all(term.source.is_exact for term in self.data)
         self._uses = {
             name: [
@@ -51,6 +56,8 @@ class Problem:
 
     def sweep(self, state: State, frozen: Collection[str] = ()) -> State:
         state = dict(state)
+        for balance in self.balances if not frozen else ():
+            state.update(balanced(balance, state))
         for term in self.terms:
             term.begin_sweep(state)
         for update in self.updates:
@@ -72,6 +79,9 @@ class Problem:
         for term in self.terms:
             term.begin_sweep(state)
         return self.cost(state)
+
+    def is_near_best(self, costs: np.ndarray, share: float) -> np.ndarray:
+        return costs <= costs.min() + share * abs(costs.min()) + 1e-10 * self.total
 
     def gap(self, state: State) -> np.ndarray | float:
         """How far the split rules still are from holding, relative to their matrices."""

@@ -16,8 +16,11 @@ from cpdsl.runtime import Tasks
 class Source:
     """G has shape `[start, column, column, row]`, with a single row where all rows share it."""
 
-    def __init__(self, cells: Cells, tasks: Tasks, compressed: Contraction | None = None) -> None:
+    def __init__(
+        self, cells: Cells, tasks: Tasks, compressed: Contraction | None = None, gain: float = 1.0
+    ) -> None:
         self.cells, self.tasks, self.total = cells, tasks, cells.total
+        self.gain = gain  # what makes the cost of a filled-in stand-in like that of the data
         self.is_exact = compressed is None
         self._values = compressed or Dense(cells.weighted, tasks)
         self._weights = None if cells.weights is None else Dense(cells.weights, tasks)

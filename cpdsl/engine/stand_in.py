@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpdsl.dataset import Slabs, read_slab, slabs
-from cpdsl.engine.compression import compress
+from cpdsl.engine.compression import compress, roomier
 from cpdsl.engine.contraction import Compressed, Dense
 from cpdsl.engine.loop import Starts, descend
 from cpdsl.engine.memo import Memo
@@ -21,8 +21,9 @@ from cpdsl.kernels.linalg import khatri_rao
 from cpdsl.plan import Block, Cells, Search, Slot, Tensor, View
 from cpdsl.runtime import Tasks
 
+WORTH_GROWING = 3e5  # cells
 PILOT_SWEEPS = 20
-PILOT_CELLS = 2e7  # a tensor on disk lends the pilot only about this many cells
+PILOT_CELLS = 3e6  # a tensor on disk lends the pilot only about this many cells
 
 
 def exact_source(tensor: Tensor, tasks: Tasks) -> Source:
@@ -46,10 +47,23 @@ def stand_in(tensor: Tensor, exact: Source, rng: np.random.Generator, watch: Wat
     if tensor.core_shape is None:
         return Source(cells, tasks) if tensor.correlation else exact
     squeezed = tuple(n for n, size in enumerate(tensor.core_shape) if size < shape[n])
+    gain = 1.0
     if cells.weights is not None and any(cells.weights.shape[n] > 1 for n in squeezed):
-        cells = _evened(cells, squeezed, _pilot(cells, tensor.rank, tasks, rng, watch))
+        cells, gain = _evened(cells, squeezed, _pilot(cells, tensor.rank, tasks, rng, watch))
     core, bases = compress(cells.weighted, tensor.core_shape, tasks, rng)
-    return Source(cells, tasks, Compressed(Dense(core, tasks), bases))
+    if (
+        tensor.core_may_grow
+        and isinstance(cells.weighted, np.ndarray)
+        and cells.weighted.size > WORTH_GROWING
+    ):
+        sizes = roomier(
+            core,
+            shape,
+            np.vdot(cells.weighted, cells.weighted).real if cells.weights is not None else cells.total,
+        )
+        if sizes != core.shape:
+            core, bases = compress(cells.weighted, sizes, tasks, rng)
+    return Source(cells, tasks, Compressed(Dense(core, tasks), bases), gain)
 
 
 def _pilot(cells: Cells, rank: int, tasks: Tasks, rng: np.random.Generator, watch: Watch) -> list[np.ndarray]:
@@ -115,12 +129,15 @@ class _Filled:
         return weighted + model
 
 
-def _evened(cells: Cells, modes: tuple[int, ...], pilot: list[np.ndarray]) -> Cells:
-    """Cells whose weights do not change along `modes`, which can then be compressed."""
+def _evened(cells: Cells, modes: tuple[int, ...], pilot: list[np.ndarray]) -> tuple[Cells, float]:
+    """Cells whose weights do not change along `modes`, which can then be compressed; and the share of
+    that weight which the real cells have.
+    """
     assert cells.weights is not None
-    peaks, largest = [], 0.0
+    peaks, largest, mean = [], 0.0, 0.0
     for rows, block in slabs(cells.weighted):
         weights = slab_weights(cells, rows)
+        mean += weights.mean() * len(block) / cells.weighted.shape[0]
         peaks.append(weights.max(axis=modes, keepdims=True))
         largest = max(largest, float((np.abs(block) / np.where(weights > 0, weights, 1)).max()))
     varies = 0 not in modes and cells.weights.shape[0] > 1
@@ -132,4 +149,4 @@ def _evened(cells: Cells, modes: tuple[int, ...], pilot: list[np.ndarray]) -> Ce
     for rows, block in slabs(filled):
         own = weights[rows] if varies else weights
         total += np.vdot(block, block / np.where(own > 0, own, 1)).real
-    return Cells(filled, None if (weights == 1).all() else weights, total)
+    return Cells(filled, None if (weights == 1).all() else weights, total), mean / weights.mean()

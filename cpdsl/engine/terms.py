@@ -29,6 +29,7 @@ class Term(Protocol):
 class DataTerm:
     def __init__(self, tensor: Tensor, source: Source) -> None:
         self.tensor, self.source, self._current = tensor, source, source
+        self.weight = tensor.weight * source.gain
         self.views = [slot.view for slot in tensor.slots]
         modes = range(len(source.cells.weighted.shape))
         self._slots = [[n for n, slot in enumerate(tensor.slots) if slot.mode == mode] for mode in modes]
@@ -68,8 +69,7 @@ class DataTerm:
         if len(self._slots[slot.mode]) > 1:
             partners = self._gridded(state, [n for n in self._slots[slot.mode] if n != index])
             linear, gram = _through_product(linear, gram, partners, slot.grid)
-        weight = self.tensor.weight
-        return (linear, gram) if weight == 1 else (weight * linear, weight * gram)
+        return (linear, gram) if self.weight == 1 else (self.weight * linear, self.weight * gram)
 
     def cost(self, state: State) -> np.ndarray:
         factors, source = self.factors(state), self._current
@@ -78,7 +78,7 @@ class DataTerm:
         cost = source.total + inner(factor, gram_times(gram, factor) - 2 * linear)
         if source.is_exact and cost.min() < CANCELLATION * source.total:
             cost = source.residual_cost(factors)
-        return self.tensor.weight * cost
+        return self.weight * cost
 
 
 def _through_product(

@@ -14,7 +14,7 @@ from cpdsl.lower.freedom import Freedom, Use, factor_names
 from cpdsl.lower.images import tidy, view_of
 from cpdsl.lower.merge import merge
 from cpdsl.lower.relax import is_plain, relax
-from cpdsl.lower.scale import place_scale
+from cpdsl.lower.scale import balances, place_scale
 from cpdsl.lower.tensors import core_shape, slots_of
 from cpdsl.lower.tuned import Tuned
 from cpdsl.lower.uniqueness import ambiguities
@@ -54,6 +54,7 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
             term.rank,
             weights.get(number, stated_weight(term)),
             core_shape(term, weighing, settings, memory, steps),
+            settings.compress == "auto",
             _carrier(freedom, number),
             weighing.correlation,
             tuned.outlier_scales.get(term.name),
@@ -61,13 +62,24 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
         for number, (term, weighing) in enumerate(zip(model.terms, weighed, strict=True))
     )
     springs = tuple(Spring(view_of(t.left), view_of(t.right), t.sd**-2) for t in model.ties if t.sd)
-    blocks = blocks_of(_with_strengths(model, tuned, steps), tensors, springs, steps)
+    penalised = _with_strengths(model, tuned, steps)
+    blocks = blocks_of(penalised, tensors, springs, steps)
     given = tuple(_given(model.matrices[name].image, values) for name, values in settings.init.items())
     search = _search(settings, model, blocks, given, steps)
     is_easy = given or search.starts < settings.starts or not search.refine or is_plain(model, blocks)
     relaxation = None if is_easy else relax(freedom, tensors, weighed, steps)
     warnings += ambiguities(freedom)
-    plan = Plan(tensors, blocks, search, springs, relaxation, given, tuple(steps), tuple(warnings))
+    plan = Plan(
+        tensors,
+        blocks,
+        search,
+        springs,
+        relaxation,
+        given,
+        tuple(steps),
+        tuple(warnings),
+        tuple(balances(penalised)),
+    )
     return Lowered(plan, freedom, placed.deferred, originals)
 
 
@@ -88,7 +100,8 @@ def _carrier(freedom: Freedom, number: int) -> int | None:
 
 def _with_strengths(model: Model, tuned: Tuned, steps: list[Step]) -> Model:
     """A penalty whose strength is not chosen yet is left out."""
-    restrictions, chosen = [], {}
+    restrictions = []
+    chosen: dict[Smooth, Smooth] = {}
     for restriction in model.restrictions:
         rule, text = restriction.rule, restriction.origin.text
         if isinstance(rule, Smooth) and rule.is_tuned:
@@ -143,7 +156,8 @@ def _search(
         starts, reason = 1, "Only one matrix is free, so there are no local minima."
     extrapolate = method in ("auto", "proximal_gradient")
     pace = "with momentum that restarts whenever the cost rises" if extrapolate else f"of {method}"
-    decision = f"{starts} start{'s' * (starts > 1)} {pace}, until the cost changes by less than {settings.tolerance:g} of itself."
+    until = f"until the cost changes by less than {settings.tolerance:g} of itself"
+    decision = f"{starts} start{'s' * (starts > 1)} {pace}, {until}."
     steps.append(Step("Search", decision, reason))
     search = Search(
         starts,
@@ -160,6 +174,8 @@ def _search(
         is_bare = all(len(i.parts) == 1 and i.rows is None and i.columns is None for i in images)
         if others or model.ties or term.weights or term.varying or not is_bare or len(blocks) != len(images):
             message = f"{method} fits one tensor whose factors are all free, and finds the weights itself."
-            raise mistake("method", message, "Use method=auto.", settings.origin and settings.origin.span)
+            raise mistake(
+                "method", message, "Use method=auto.", settings.origin.span if settings.origin else None
+            )
         search = replace(search, all_at_once=method)
     return search

@@ -182,7 +182,7 @@ def _counts_atoms(restriction: Restriction) -> bool:
 def _screen_atoms(
     counts: Sequence[Restriction], box: Box, on_images: list[Restriction]
 ) -> tuple[Box, list[Restriction]]:
-    """With one atom a column, a rule on the shape of `D @ S` just rules out some atoms, or their negatives."""
+    """With one atom a column, a rule on the shape of `D @ S` rules out some atoms or their negatives."""
     if not any(isinstance(r.rule, Sparse) and (r.rule.along, r.rule.limit) == ("column", 1) for r in counts):
         return box, on_images
     left = []
@@ -217,7 +217,9 @@ def _by_name(block: Block, model: Model, own: Sequence[Rule], demands: Sequence[
         message = (
             f"{method} {lack} what {block.variable} must be: {', '.join(d.rule.label for d in demands)}."
         )
-        raise mistake("method", message, "Use method=auto or method=ao_admm.", origin and origin.span)
+        raise mistake(
+            "method", message, "Use method=auto or method=ao_admm.", origin.span if origin else None
+        )
     if not projects or (method == "projected_als" and not own):
         return block
     return replace(
@@ -231,5 +233,7 @@ def _explained(block: Block) -> Step:
     how, why = _WHY[block.update]
     if block.splits:
         how = f"ADMM around {how}"
-        why = "No exact update covers these rules together, so each acts on a copy and the copies are drawn together."
+        why = (
+            "No exact update covers all this, so each rule acts on a copy and the copies are drawn together."
+        )
     return Step("Update", f"{block.variable}{f' ({labels})' if labels else ''} by {how}.", why)

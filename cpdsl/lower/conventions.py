@@ -86,7 +86,9 @@ def _factor_column(column: Column, freedom: Freedom, values: Values) -> np.ndarr
     use = column.uses[0]
     name, image = freedom.factor(use)
     own = image.take(columns=np.array([use.component])).evaluate(values)[:, 0]
-    is_bridged = len(image.parts) > 1 or column.penalties or any(r.rule.splits_by == "matrix" for r, _ in column.rules)
+    is_bridged = (
+        len(image.parts) > 1 or column.penalties or any(r.rule.splits_by == "matrix" for r, _ in column.rules)
+    )
     return own if is_bridged else own[freedom.observed_rows(name)]
 
 

@@ -68,9 +68,8 @@ def view_of(image: Image, row_scale: np.ndarray | None = None, row_map: np.ndarr
         left = left if row_scale is None else row_scale[:, None] * left
         parts[0], rows, row_scale = left if row_map is None else row_map @ left, None, None
     height = image.shape[0] if row_map is None else len(row_map)
-    transposed = tuple(
-        p if isinstance(p, str) else np.ascontiguousarray(p.T) for p in reduce(_fold, parts, [])[::-1]
-    )
+    folded: list[str | np.ndarray] = reduce(_fold, parts, [])
+    transposed = tuple(p if isinstance(p, str) else np.ascontiguousarray(p.T) for p in reversed(folded))
     return View(transposed, (image.shape[1], height), rows, row_scale)
 
 

@@ -57,7 +57,7 @@ def _require_selections(tie: Tie) -> None:
         raise mistake(
             "unsolvable",
             "This equation defines no matrix, and its sides are more than selections of free factors.",
-            "Put a single name on the left, as in C2 = W @ C1, or couple loosely: left ~ normal(right, sd=0.01).",
+            "Put one name on the left, as in C2 = W @ C1, or write left ~ normal(right, sd=0.01).",
             tie.origin.span,
         )
 

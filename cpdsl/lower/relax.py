@@ -44,7 +44,8 @@ def relax(
             image = model.matrices[name].image
             rows = term.factor_rows[factor] if factor < len(term.modes) else None
             is_varying = term.varying is not None and factor == term.varying.mode
-            whole, slices = image, ()
+            whole = image
+            slices: tuple[int, ...] = ()
             if term.varying and is_varying:
                 whole, slices = (
                     varying_image(term, image),

@@ -11,8 +11,8 @@ from cpdsl.errors import Diagnostic, mistake
 from cpdsl.ir import Image, Known, Model, Origin, Restriction, Tie
 from cpdsl.kernels.linalg import unit_columns
 from cpdsl.lower.freedom import Column, Freedom, factor_names
-from cpdsl.lower.images import identity
-from cpdsl.plan import Step
+from cpdsl.lower.images import identity, view_of
+from cpdsl.plan import Balance, Demand, Step
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,25 @@ def place_scale(
     return _defer_limits(model, steps, warnings)
 
 
+def balances(model: Model) -> Iterable[Balance]:
+    if sum(not restriction.rule.hard for restriction in model.restrictions) < 2:
+        return
+    freedom = Freedom(model)
+    for term in model.terms:
+        found = {}
+        for image in (model.matrices[name].image for name in factor_names(term)):
+            columns = freedom.behind(image)
+            is_loose = all(len(c.uses) == 1 and not (c.limits or c.is_tied or c.is_mixed) for c in columns)
+            if columns and is_loose and columns == freedom.columns[columns[0].unknown.name]:
+                penalties = dict.fromkeys(penalty for column in columns for penalty in column.penalties)
+                if penalties and all(freedom.behind(penalty.target) == columns for penalty in penalties):
+                    found[columns[0].unknown.name] = tuple(
+                        Demand(view_of(p.target), p.rule) for p in penalties
+                    )
+        if len(found) > 1:
+            yield found
+
+
 def _is_pinned(column: Column) -> bool:
     """Whether some rule keeps the column from shrinking away."""
     return any(
@@ -44,7 +63,9 @@ def _is_pinned(column: Column) -> bool:
 def _size_ties(model: Model, steps: list[Step]) -> Model:
     if not model.ties:
         return model
-    freedom, sized, added, ties = Freedom(model), set(), [], []
+    freedom, ties = Freedom(model), []
+    sized: set[Column] = set()
+    added: list[Restriction] = []
     for tie in model.ties:
         before = len(added)
         for side in (tie.left, tie.right):
@@ -64,7 +85,7 @@ def _size_ties(model: Model, steps: list[Step]) -> Model:
     for (number, _), columns in Freedom(model).components.items():
         term = model.terms[number]
         if any(c.is_tied for c in columns) and all(c.is_tied for c in columns):
-            message = f"Every free factor of {term.name} is compared by shape, so none can take its components' sizes."
+            message = f"Every free factor of {term.name} is compared by shape, so none can carry sizes."
             raise mistake("no-scale", message, "Add weights=w to its cp(...).", term.origin.span)
     return model
 
@@ -204,7 +225,7 @@ def _idle_bound(limit: Restriction, column: Column, freedom: Freedom) -> Diagnos
         "idle-bound",
         f"The size limit in {limit.origin.text} does not restrict the fit: rescaling meets it, "
         f"and {others[0]} takes up the size.",
-        f"To make it restrict, fix the other sizes too: {', '.join(f'norm({name}, col) = 1' for name in others)}",
+        "To make it restrict, fix the other sizes too: " + ", ".join(f"norm({n}, col) = 1" for n in others),
         limit.origin.span,
         "warning",
     )

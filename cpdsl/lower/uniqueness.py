@@ -14,7 +14,9 @@ from cpdsl.lower.freedom import Freedom
 def ambiguities(freedom: Freedom) -> Iterator[Diagnostic]:
     for term in freedom.model.terms:
         if term.rank > 1 and len(term.modes) <= 3 and (message := _ambiguity(term, freedom)):
-            remedy = "The fit is still right. Constraints on those factors, such as zero patterns, can narrow them down."
+            remedy = (
+                "The fit is still right. Constraints such as zero patterns can narrow those factors down."
+            )
             yield Diagnostic("not-unique", message, remedy, term.origin.span, "warning")
 
 
@@ -56,7 +58,8 @@ def _sharing(image: Image, rank: int, freedom: Freedom) -> str:
     else:
         is_shared = np.array([[a is b for b in columns] for a in columns])
     if len(sharers := np.flatnonzero(is_shared.sum(axis=1) > 1)):
-        return f"Components {', '.join(str(n + 1) for n in np.flatnonzero(is_shared[sharers[0]]))} and any others that share"
+        numbers = ", ".join(str(n + 1) for n in np.flatnonzero(is_shared[sharers[0]]))
+        return f"Components such as {numbers} that share"
     is_narrow = len(image.unknowns) > 1 and last.shape[0] < rank
     is_low_rank = any(isinstance(r.rule, LowRank) for column in columns for r, _ in column.rules)
     return "Any components that share" if is_narrow or is_low_rank else ""

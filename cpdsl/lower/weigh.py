@@ -41,7 +41,8 @@ def unit_free_weights(model: Model, steps: list[Step]) -> dict[int, float]:
             survey = term.data.survey
             weights[number] = (survey.observed / ASSUMED_NOISE**2 if has_sd else 1) / survey.sum_squares
             reason = (
-                f"It states no noise, so {ASSUMED_NOISE:.0%} of its root mean square is assumed; sd({term.name}) = … overrides that."
+                f"It states no noise, so {ASSUMED_NOISE:.0%} of its root mean square is assumed; "
+                f"sd({term.name}) = … overrides that."
                 if has_sd
                 else "That is one over its sum of squares, so that each data set counts equally in any units."
             )
@@ -84,7 +85,7 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Step]) -> We
         or term.varying
     )
     if (missing := math.prod(data.shape) - data.survey.observed) and data.ragged_mode is None:
-        reason = "Each row gets its own normal equations from its observed cells, so nothing is imputed in the final fit."
+        reason = "Each row is solved from its own observed cells, so the final fit imputes nothing."
         steps.append(Step("Missing cells", f"{missing:,} cells of {term.name} are left out.", reason))
     if is_plain and not missing:
         return Weighed(Cells(data.values, None, data.survey.sum_squares), row_scales=row_scales)
@@ -208,7 +209,8 @@ def require_memory(term: Term, needed: float, memory: int | None, cause: str) ->
     if needed > (free := available_memory(memory)):
         raise mistake(
             "out-of-memory",
-            f"Fitting {term.name} needs about {needed / 1e9:.2g} GB of memory, since {cause}; {free / 1e9:.2g} GB is at hand.",
+            f"Fitting {term.name} needs about {needed / 1e9:.2g} GB of memory, since {cause}; "
+            f"{free / 1e9:.2g} GB is at hand.",
             "Crop the data, simplify the model, or run it where there is more memory.",
             term.origin.span,
         )
@@ -233,7 +235,8 @@ def _refuse_unsolvable(term: Term) -> None:
     if mode in noise.estimated or (mode in correlated and (is_large or term.data.ragged_mode is not None)):
         _refuse(
             term,
-            f"PARAFAC2 with a covariance on the varying mode that is estimated, ragged or over {LARGEST_WHITENER} rows in all",
+            f"PARAFAC2 with a covariance on the varying mode that is estimated, "
+            f"ragged or over {LARGEST_WHITENER} rows in all",
         )
 
 

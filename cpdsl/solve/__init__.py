@@ -77,6 +77,4 @@ class _Rounds:
             return
         given = tuple(Given(View((name,), v.T.shape), v.T) for name, v in self.outcome.variables.items())
         search_on = replace(plan.search, starts=1)
-        self.outcome = self._run(
-            replace(plan, given=given, relaxation=None, search=search_on)
-        )
+        self.outcome = self._run(replace(plan, given=given, relaxation=None, search=search_on))

@@ -64,12 +64,19 @@ def test_each_constraint_holds_with_missing_cells_and_under_compression(group):
         ("increasing(C[1:6, :])", lambda c: HOLDS["increasing(C)"](c[:6])),
         ("sum(C[8:10, :], row) = 1", lambda c: HOLDS["sum(C, row) = 1"](c[7:10])),
         ("orthogonal(C[:, [1, 3]])", lambda c: HOLDS["orthogonal(C)"](c[:, [0, 2]])),
-        ("l0(C[:, 1], col) <= 12, C[:, 1:2] >= 0", lambda c: np.count_nonzero(c[:, 0]) <= 12 and c[:, :2].min() >= 0),
+        (
+            "l0(C[:, 1], col) <= 12, C[:, 1:2] >= 0",
+            lambda c: np.count_nonzero(c[:, 0]) <= 12 and c[:, :2].min() >= 0,
+        ),
     ],
 )
 def test_a_constraint_on_a_selection(statement, holds):
     (a, b, c), _, _ = planted(("C >= 0",))
-    c = c / np.where(np.isin(np.arange(24), [7, 8, 9]), c.sum(axis=1), 1)[:, None] if "sum" in statement else c
+    c = (
+        c / np.where(np.isin(np.arange(24), [7, 8, 9]), c.sum(axis=1), 1)[:, None]
+        if "sum" in statement
+        else c
+    )
     data = noisy(cells(a, b, c), np.random.default_rng(1))
     result = fit(statement, data)
     assert result.ok

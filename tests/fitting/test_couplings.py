@@ -103,7 +103,9 @@ def test_rows_are_matched_by_label(rng):
     names = [f"s{n}" for n in range(20)]
     x = xr.DataArray(noisy(cells(a, b, c), rng), {"sample": names}, ("sample", "j", "k"))[1:]
     y = pd.DataFrame(noisy(a @ v.T, rng), index=names).drop("s7")
-    ordered, shuffled = (coupled("Y ~ cp(A, V), A >= 0", X=x, Y=t) for t in (y, y.sample(frac=1, random_state=1)))
+    ordered, shuffled = (
+        coupled("Y ~ cp(A, V), A >= 0", X=x, Y=t) for t in (y, y.sample(frac=1, random_state=1))
+    )
     assert np.allclose(ordered["A"], shuffled["A"], atol=1e-3)
     assert congruence([a], [[ordered["A"][name] for name in names]]) > 0.99
     assert all(name in str(ordered.summary["warnings"]) for name in ("s0", "s7"))
@@ -117,7 +119,9 @@ def test_couplings_combine_with_constraints_and_missing_cells(rng):
     w = rng.random((8, 3))
     x, y = noisy(cells(a, b, c), rng), noisy(cells(u, v, w), rng)
     x[rng.random(x.shape) < 0.2] = np.nan
-    statements = "Y ~ cp(U, V, W, rank=3)\nA[:, 1:2] = U[:, 1:2]\nA >= 0, U >= 0, B >= 0, unimodal(B), unimodal(V)"
+    statements = (
+        "Y ~ cp(U, V, W, rank=3)\nA[:, 1:2] = U[:, 1:2]\nA >= 0, U >= 0, B >= 0, unimodal(B), unimodal(V)"
+    )
     result = coupled(statements, HEAD.replace("Y(sample, v)", "Y(sample, v, w)"), X=x, Y=y)
     assert result.ok
     assert min(congruence([a, b, c], factors(result)), congruence([u, v, w], factors(result, "UVW"))) > 0.98

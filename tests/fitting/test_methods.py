@@ -94,7 +94,10 @@ def test_a_unit_gradient_step_follows_the_formulas(method):
         for mode, pattern in enumerate(patterns)
     ]
     length, slope = 1.0, sum(sse(d, 0) for d in downhill)
-    while cost(*(moved := [u + length * d for u, d in zip(units, downhill, strict=True)])) > cost(*units) - 0.3 * length * slope:
+    while (
+        cost(*(moved := [u + length * d for u, d in zip(units, downhill, strict=True)]))
+        > cost(*units) - 0.3 * length * slope
+    ):
         length *= 0.5
     expected = cells(moved[0] * weights, *moved[1:])
     if method == "unit_gradient_optimal":

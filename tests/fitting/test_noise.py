@@ -13,7 +13,9 @@ AR1 = 0.9 ** np.abs(np.subtract.outer(range(SHAPE[1]), range(SHAPE[1])))
 
 def correlated(rng, level=0.1):
     truth = spectra(rng, SHAPE, 3)
-    return truth, cells(*truth) + level * np.einsum("ja,iak->ijk", np.linalg.cholesky(AR1), rng.standard_normal(SHAPE))
+    return truth, cells(*truth) + level * np.einsum(
+        "ja,iak->ijk", np.linalg.cholesky(AR1), rng.standard_normal(SHAPE)
+    )
 
 
 def whitened_cost(data, model):
@@ -69,7 +71,9 @@ def test_stated_levels_give_the_weighted_cost_and_smaller_errors(statement):
         data = cells(*truth) + sd * rng.standard_normal(SHAPE)
         data[rng.random(SHAPE) < 0.1] = np.nan
         result = fit(f"{statement}\n{POSITIVE}", data, E=levels)
-        cost, true_cost = (np.nansum(((data - m) / sd) ** 2) for m in (result.reconstruct("X"), cells(*truth)))
+        cost, true_cost = (
+            np.nansum(((data - m) / sd) ** 2) for m in (result.reconstruct("X"), cells(*truth))
+        )
         assert result.summary["objective"] == pytest.approx(cost, rel=1e-8)
         assert cost <= true_cost
         errors.append([1 - congruence(truth[1:], factors(r, "BC")) for r in (result, fit(POSITIVE, data))])

@@ -15,7 +15,8 @@ def chromatograms(rng, ragged=True, level=0.02, samples=10):
     scores, spectra = rng.uniform(0.2, 1, (samples, 3)), rng.random((25, 3)) ** 3
     lengths = rng.integers(44, 52, samples) if ragged else [48] * samples
     profiles = [
-        np.exp(-0.5 * ((np.arange(n)[:, None] - [16, 22, 28] - rng.uniform(-3, 3)) / 2.8) ** 2) for n in lengths
+        np.exp(-0.5 * ((np.arange(n)[:, None] - [16, 22, 28] - rng.uniform(-3, 3)) / 2.8) ** 2)
+        for n in lengths
     ]
     exact = [profile * score @ spectra.T for profile, score in zip(profiles, scores, strict=True)]
     return (scores, profiles, spectra), exact, [noisy(part, rng, level) for part in exact]
@@ -39,7 +40,9 @@ def test_shifted_peaks_are_resolved(ragged, constraints):
     result = cpdsl.parse(HEAD + constraints).fit(data={"X": data})
     assert result.ok
     assert congruence([scores, spectra], factors(result, "AC")) > 0.97
-    assert total(data, result.reconstruct("X")) <= total(data, exact) * (1.05 if "smooth" in constraints else 1)
+    assert total(data, result.reconstruct("X")) <= total(data, exact) * (
+        1.05 if "smooth" in constraints else 1
+    )
     assert cross_product_spread(result) < 1e-7
     if "B >= 0" in constraints:
         assert all((np.asarray(profile) >= 0).all() for profile in result["B"])

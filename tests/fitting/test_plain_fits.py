@@ -36,7 +36,8 @@ def test_amino_acids_from_both_syntaxes(shared_data, tmp_path, constraints, expe
     )
     (tmp_path / "m.yaml").write_text(
         f"tensors:\n  X:\n    file: {path}\n    modes: [sample, emission, excitation]\n"
-        f"    factors: [A, B, C]\n    rank: 3\n" + (f"constraints:\n  - {constraints}\n" if constraints else "")
+        f"    factors: [A, B, C]\n    rank: 3\n"
+        + (f"constraints:\n  - {constraints}\n" if constraints else "")
     )
     text, yaml = (cpdsl.load(tmp_path / name).fit() for name in ("m.cpd", "m.yaml"))
     assert all(np.array_equal(a, b) for a, b in zip(factors(text), factors(yaml), strict=True))
@@ -108,7 +109,9 @@ def test_missing_cells_are_left_out_exactly(pattern, shape, rng):
 
 def test_what_lies_under_a_mask_does_not_matter(rng):
     data, mask = noisy(cells(*spectra(rng, (10, 12, 11), 3)), rng), rng.random((10, 12, 11)) < 0.2
-    first, second = (factors(fit(POSITIVE, np.ma.array(np.where(mask, v, data), mask=mask))) for v in (0, 1000))
+    first, second = (
+        factors(fit(POSITIVE, np.ma.array(np.where(mask, v, data), mask=mask))) for v in (0, 1000)
+    )
     assert all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
 

@@ -36,7 +36,9 @@ def test_a_known_basis(extra, missing, rng):
         assert (result["C"].values >= 0).all()
 
 
-@pytest.mark.parametrize("statement", ["C = bspline(16) @ Cc, C >= 0", "C ~ normal(bspline(12) @ Cc, sd=0.1)"])
+@pytest.mark.parametrize(
+    "statement", ["C = bspline(16) @ Cc, C >= 0", "C ~ normal(bspline(12) @ Cc, sd=0.1)"]
+)
 def test_splines(statement, rng):
     truth = spectra(rng, (15, 20, 60), 3)
     assert congruence(truth, factors(fits_as_well_as(truth, statement, rng))) > 0.99
@@ -79,7 +81,9 @@ def test_several_atoms_in_a_column(statements, missing, rng):
 def test_an_atom_is_repeated_only_where_that_is_allowed(rng):
     atoms = peaks(40, np.linspace(0, 1, 25), 0.08)
     data = noisy(cells(rng.random((15, 3)), rng.random((14, 3)), atoms[:, [5, 5, 17]]), rng)
-    free, single = (fit(f"C = D @ S, l0(S, col) = 1{rule}", data, D=atoms) for rule in ("", ", l0(S, row) <= 1"))
+    free, single = (
+        fit(f"C = D @ S, l0(S, col) = 1{rule}", data, D=atoms) for rule in ("", ", l0(S, row) <= 1")
+    )
     assert sorted(free["S"].values.argmax(axis=0)) == [5, 5, 17]
     assert len(set(single["S"].values.argmax(axis=0))) == 3
 
@@ -94,7 +98,9 @@ def test_a_complex_dictionary(rng):
 def test_abundances_that_sum_to_one_with_spectra_from_a_dictionary(rng):
     atoms = peaks(40, np.linspace(0, 1, 30), 0.1) + 0.1
     truth = [rng.dirichlet([0.5] * 3, 80), rng.random((10, 3)), atoms[:, [3, 14, 22]]]
-    result = fits_as_well_as(truth, f"{POSITIVE}, sum(A, row) = 1, C >= 0, C = D @ S, l0(S, col) = 1", rng, D=atoms)
+    result = fits_as_well_as(
+        truth, f"{POSITIVE}, sum(A, row) = 1, C >= 0, C = D @ S, l0(S, col) = 1", rng, D=atoms
+    )
     assert congruence(truth, factors(result)) > 0.99
 
 
@@ -120,6 +126,14 @@ def test_a_penalised_objective_is_no_higher_than_the_truths(name, extra, rng):
     assert np.allclose([np.linalg.norm(factor, axis=0) for factor in found[:2]], 1)
     assert result.summary["objective"] == pytest.approx(objective, rel=1e-6)
     assert objective <= sse(data, cells(*truth)) + 0.02 * PENALTIES[name](truth[2])
+
+
+def test_two_penalised_factors_share_the_size_so_that_their_penalties_balance(rng):
+    data = noisy(cells(*spectra(rng, (12, 14, 25), 3)), rng)
+    result = fit("penalize 0.02 * l1(B) + 0.01 * l2(C)", data)
+    _, b, c = factors(result)
+    assert result.ok
+    assert np.allclose(0.02 * np.abs(b).sum(axis=0), 2 * 0.01 * (c**2).sum(axis=0), rtol=1e-3)
 
 
 def test_smoothing_chosen_from_the_data_lowers_the_error(rng):

@@ -33,10 +33,9 @@ class _Copy:
     def __post_init__(self) -> None:
         self.weights = by_row(self.metric, self.values.shape[-1])
 
-    def follow(self, x: np.ndarray) -> np.ndarray:
-        """Project and update the multiplier. Gives the squared gap relative to the view's size."""
-        seen = self.image.forward(x)
-        wanted = seen + self.dual
+    def follow(self, x: np.ndarray) -> None:
+        """Project, and update the multiplier."""
+        wanted = self.image.forward(x) + self.dual
         if isinstance(self.rule, SharedCrossProduct):
             root = np.sqrt(self.metric.mean(axis=2, keepdims=True))
             by_slice = np.broadcast_to(self.metric[:, 0], (len(x), self.rule.slices))
@@ -44,6 +43,10 @@ class _Copy:
         else:
             self.values = nearest(self.rule, wanted, self.metric)
         self.dual = wanted - self.values
+
+    def gap(self, x: np.ndarray) -> np.ndarray:
+        """Squared, and relative to the view's size."""
+        seen = self.image.forward(x)
         return _relative_square(seen - self.values, seen, self.weights)
 
 
@@ -120,12 +123,16 @@ class Split(Update):
         minimise = self._minimiser(quadratic, copies)
         for _ in range(ROUNDS):
             x = minimise(x)
-            gap = np.max([copy.follow(x) for copy in copies], axis=0)
+            for copy in copies:
+                copy.follow(x)
+        gap = np.max([copy.gap(x) for copy in copies], axis=0)
         x = copies[0].values if self.delivers_copy else x
         gap, moved = np.sqrt(gap), np.sqrt(_relative_square(x - origin, x, np.ones(1)))
         # Hold the copies tighter while their gap, not the fit, is what lags. On sets that are not convex
         # that also stops ADMM from cycling.
-        is_lagging = (gap > 0.97 * state.get(self._key("gap"), np.inf)) & (gap > 0.1 * moved) & (gap > SETTLED)
+        is_lagging = (
+            (gap > 0.97 * state.get(self._key("gap"), np.inf)) & (gap > 0.1 * moved) & (gap > SETTLED)
+        )
         tightened = np.clip(stiffness * np.where(is_lagging, 1.15, 0.99), 1, 1e8)
         changes = {self.block.variable: x, self._key("gap"): gap, self._key("stiffness"): tightened}
         costs, surcharge = np.zeros(len(x)), np.zeros(len(x))
@@ -156,7 +163,9 @@ class Split(Update):
         for attempt in range(2):
             best, least = x, np.inf
             for _ in range(SETTLING_ROUNDS):
-                gap = max(copy.follow(x).max() for copy in copies)
+                for copy in copies:
+                    copy.follow(x)
+                gap = max(copy.gap(x).max() for copy in copies)
                 if gap < least:
                     best, least = copies[0].values if self.delivers_copy else x, gap
                 if gap < SETTLED**2:
@@ -196,7 +205,9 @@ def _nearest_to_all(start: np.ndarray, copies: Sequence[_Copy]) -> np.ndarray:
         copy.dual = np.zeros_like(copy.dual)
     options = {"maxfun": 1500, "maxcor": 30, "ftol": 0, "gtol": 0}
     flat = (start / size).ravel().view(float)
-    return unpacked(minimize(distance, flat, jac=True, method="L-BFGS-B", callback=stop_when_settled, options=options).x)
+    return unpacked(
+        minimize(distance, flat, jac=True, method="L-BFGS-B", callback=stop_when_settled, options=options).x
+    )
 
 
 def _gathered(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
