@@ -1,6 +1,6 @@
 """From a model file to a judged result: read, check, solve, assess."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,12 @@ class Job:
     folder: Path
     params: Mapping[str, float | str] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)
+
+    def without(self, analyses: Collection[str]) -> "Job":
+        kept = (
+            s for s in self.file.statements if not (isinstance(s, tree.Call) and s.function.name in analyses)
+        )
+        return replace(self, file=replace(self.file, statements=tuple(kept)))
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,10 @@ def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
         chosen = [f"{number}: {' + '.join(names) or 'none'}" for number, names in enumerate(atoms, 1)]
         yield "note", f"Atoms chosen for {name}, by component: {'; '.join(chosen)}."
 
+    for analyte, merit in summary["analyses"].get("calibrate", {}).get("analytes", {}).items():
+        figures = [f"{key.upper()} {merit[key]:.3g}" for key in ("rmsep", "lod") if merit[key] is not None]
+        yield "note", "; ".join([f"{analyte} is component {merit['component']}", *figures]) + "."
+
     split_half = summary["analyses"].get("split_half")
     if split_half and split_half["passed"]:
         yield "good", f"Split-half validation passed: the halves agree above {split_half['threshold']:g}."

@@ -1,5 +1,7 @@
 """What `fit` runs after the fit."""
 
+from dataclasses import replace
+
 from cpdsl.errors import CpdslError
 from cpdsl.pipeline import Compiled
 from cpdsl.result import Result
@@ -34,4 +36,4 @@ def run_analyses(compiled: Compiled, result: Result, runtime: Runtime) -> Result
             is_interrupted = True
         skipped = warning("analysis-skipped", f"{analysis.origin.text} was not carried out. {reason}", remedy)
         result = Addition(warnings=[skipped]).to(result, analysis.name)
-    return result
+    return replace(result, summary=result.summary | {"interrupted": True}) if is_interrupted else result

@@ -92,10 +92,7 @@ def scan(
     """With neither `ranks` nor `param`, the ranks from 1 to three more than the model's."""
     if ranks is not None and param is not None:
         raise mistake("bad-scan", "A scan varies the rank or a param, not both.", "Scan one, then the other.")
-    statements = [
-        s for s in job.file.statements if not (isinstance(s, tree.Call) and s.function.name in ANALYSES)
-    ]
-    job = replace(job, file=replace(job.file, statements=tuple(statements)))
+    job = job.without(ANALYSES)
     stated = _stated_ranks(job.file)
     first = next(iter(stated.values()), None)
     if param is not None:
@@ -117,7 +114,8 @@ def scan(
     by_halves = samples >= max(_FEWEST_SAMPLES, 2 * term.rank)
     # The quickest comes first, to tell whether workers pay; then the slowest, so that they finish together.
     order = [models[0], *models[:0:-1]]
-    trials = run_all(partial(run_trial, by_halves), order, largest, runtime, f"scanning {name}")
+    efforts = [model.terms[0].rank + 2 for _, model in order]
+    trials = run_all(partial(run_trial, by_halves), order, largest, runtime, f"scanning {name}", efforts)
     trials.sort(key=lambda trial: trial.value)
     if not is_same_data:
         chosen, reasons = None, [f"{name} changes the data, so the errors cannot be compared."]

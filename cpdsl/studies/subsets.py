@@ -42,7 +42,7 @@ def groups_everywhere(model: ir.Model, place: Place, groups: np.ndarray) -> dict
 
 
 def keeping(model: ir.Model, kept: Mapping[Place, np.ndarray]) -> ir.Model:
-    """Other rows are marked missing, so that every statement keeps its meaning. PARAFAC2 drops its slices."""
+    """The factors keep all their rows, so that every statement keeps its meaning; PARAFAC2 drops slices."""
     terms, sliced = [], {}
     for term in model.terms:
         for mode in range(len(term.modes)):
@@ -50,7 +50,9 @@ def keeping(model: ir.Model, kept: Mapping[Place, np.ndarray]) -> ir.Model:
                 continue
             if term.varying and term.varying.across == mode:
                 sliced[term.factor_names[term.varying.mode]] = _SliceCut(term, keep)
-                term = _data_of_slices(term, np.flatnonzero(keep))
+                term = _cut_down(term, mode, np.flatnonzero(keep))
+            elif not (term.varying or isinstance(term.data.values, np.ndarray)):
+                term = _cut_down(term, mode, np.flatnonzero(keep))  # on disk, a mask costs a second pass
             else:
                 term = with_rows(term, mode, keep)
         terms.append(term)
@@ -74,12 +76,13 @@ def _only(keep: np.ndarray, slab: np.ndarray, rows: slice) -> np.ndarray:
     return np.where(part(keep, rows), slab, np.nan)
 
 
-def _data_of_slices(term: ir.Term, slices: np.ndarray) -> ir.Term:
-    assert term.varying
-    data, noise, across = term.data, term.noise, term.varying.across
-    slice_axes = tuple(data.slice_axes[n] for n in slices) if data.slice_axes else ()
+def _cut_down(term: ir.Term, across: int, slices: np.ndarray) -> ir.Term:
+    data, noise = term.data, term.noise
+    slice_axes = (
+        tuple(data.slice_axes[n] for n in slices) if data.slice_axes and across == 0 else data.slice_axes
+    )
     rows = {across: slices}
-    if slice_axes:  # the longest slice may have gone
+    if slice_axes and term.varying:  # the longest slice may have gone
         rows[term.varying.mode] = np.arange(max(axis.size for axis in slice_axes))
     values, cell_sd, axes = data.values, noise.cell_sd, list(data.axes)
     for mode, chosen in rows.items():
@@ -89,13 +92,14 @@ def _data_of_slices(term: ir.Term, slices: np.ndarray) -> ir.Term:
     def cut(vectors: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
         return {mode: vector[rows.get(mode, slice(None))] for mode, vector in vectors.items()}
 
+    covariance = {n: c[np.ix_(rows[n], rows[n])] if n in rows else c for n, c in noise.covariance.items()}
     factors, places = list(term.factors), list(term.factor_rows)
     factors[across] = factors[across].take(slices)
     places[across] = slices if (place := places[across]) is None else place[slices]
     return replace(
         term,
         data=replace(data, values=values, axes=tuple(axes), slice_axes=slice_axes, scaling=cut(data.scaling)),
-        noise=replace(noise, cell_sd=cell_sd, mode_sd=cut(noise.mode_sd)),
+        noise=replace(noise, cell_sd=cell_sd, mode_sd=cut(noise.mode_sd), covariance=covariance),
         factors=tuple(factors),
         factor_rows=tuple(places),
     )

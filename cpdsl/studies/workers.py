@@ -35,20 +35,25 @@ def run_all(
     model: ir.Model,
     runtime: Runtime,
     stage: str,
+    efforts: Sequence[float] = (),
 ) -> list[Outcome]:
-    """The outcomes in order. `model` tells how much memory one piece of work takes."""
-    outcomes = []
+    """In order. `model` tells how much memory an item takes, and `efforts` how long, in any unit."""
+    outcomes, shares = [], np.cumsum(efforts or [1] * len(items)) / (sum(efforts) or len(items))
     if runtime.progress:
         runtime.progress(Progress(stage, 0.0))
-    for outcome in _outcomes(work, items, model, runtime):
+    for outcome in _outcomes(work, items, shares, model, runtime):
         outcomes.append(outcome)
         if runtime.progress:
-            runtime.progress(Progress(stage, len(outcomes) / len(items)))
+            runtime.progress(Progress(stage, float(shares[len(outcomes) - 1])))
     return outcomes
 
 
 def _outcomes(
-    work: Callable[[Runtime, Item], Outcome], items: Sequence[Item], model: ir.Model, runtime: Runtime
+    work: Callable[[Runtime, Item], Outcome],
+    items: Sequence[Item],
+    shares: np.ndarray,
+    model: ir.Model,
+    runtime: Runtime,
 ) -> Iterator[Outcome]:
     alone = partial(work, Runtime(runtime.memory))
     if runtime.cluster:
@@ -66,7 +71,9 @@ def _outcomes(
         for done, item in enumerate(items, 1):
             yield alone(item)
             left = len(items) - done
-            is_worth_it = left > 1 and (time.monotonic() - began) / done * left > POOL_PAYS_SECONDS
+            is_worth_it = (
+                left > 1 and (time.monotonic() - began) * (1 / shares[done - 1] - 1) > POOL_PAYS_SECONDS
+            )
             if is_worth_it and (count := min(room, left, _cores())) > 1:
                 yield from _pooled(partial(work, Runtime(memory // count)), items[done:], count)
                 return

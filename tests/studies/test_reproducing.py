@@ -1,6 +1,7 @@
 import itertools
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +116,10 @@ def test_the_performance_index_is_the_least_distance_over_pairings_and_phases(or
     expected = min(least(0, 0) + least(1, 1), least(0, 1) + least(1, 0))
     products = np.array([cosines(a, b) for a, b in zip(first, second, strict=True)])
     assert performance_index(products) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_result_of_the_first_format_still_verifies_and_predicts():
+    folder = Path(__file__).parent / "format-1"
+    stored = cpdsl.open_result(folder / "result")
+    assert stored.summary["format"] == 1 and cpdsl.verify(stored).passed
+    assert stored.predict({"X": folder / "x.npy"})["A"].values == pytest.approx(stored["A"].values, abs=1e-4)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -99,3 +101,10 @@ def test_a_model_whose_files_do_not_exist_yet_is_simulated(tmp_path):
 def test_bad_requests_are_refused(options, words):
     with pytest.raises(cpdsl.CpdslError, match=words):
         cpdsl.parse(HEAD).simulate(**options)
+
+
+def test_the_example_of_the_python_manual_runs():
+    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    names = {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert names["new_scores"].values == pytest.approx(names["scores"].to_numpy()[:2], abs=1e-3)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -141,3 +142,18 @@ def test_workers_do_not_run_an_unguarded_script_again(tmp_path):
         "from cpdsl.studies import workers\nprint(list(workers._pooled(abs, [-1, -2, -3], 2)))\n", "utf-8"
     )
     assert subprocess.check_output([sys.executable, script], text=True).split("\n") == ["[1, 2, 3]", ""]
+
+
+def test_a_tensor_on_disk_gives_the_same_halves(plant):
+    job = compiled(PLAIN.format(2) + "split_half(sample)", {"X": plant((12, 9, 8), 2)[0]})
+    (term,), fitted = job.model.terms, pipeline.fit(job, Runtime())
+    values = term.data.values
+    on_disk = SimpleNamespace(
+        shape=values.shape, dtype=values.dtype, read=lambda start, stop: values[start:stop]
+    )
+    model = replace(job.model, terms=(replace(term, data=replace(term.data, values=on_disk)),))
+    expected, found = (
+        studies.run_analyses(each, fitted, Runtime(cluster=InProcess())).extras
+        for each in (job, replace(job, model=model))
+    )
+    assert found["split_half/AD/B"] == pytest.approx(expected["split_half/AD/B"], abs=1e-3)

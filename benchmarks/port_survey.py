@@ -1,0 +1,62 @@
+"""Time the port survey of docs/tutorial-fluorescence.md: the fit, a scan of ranks and split-half validation.
+
+    python benchmarks/port_survey.py FOLDER
+
+FOLDER holds the study's files, laid out as in that tutorial, from which the model is read. Each time is that
+of a whole command, from starting Python to the last file written.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial-fluorescence.md"
+
+
+def timed(folder: Path, *arguments: str) -> tuple[float, str]:
+    command = [sys.executable, "-c", "import sys, cpdsl.cli; sys.exit(cpdsl.cli.main())", *arguments]
+    began = time.perf_counter()
+    text = subprocess.check_output(
+        command, cwd=folder, encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1"}
+    )
+    return time.perf_counter() - began, text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    study = parser.parse_args().folder
+    model = re.findall(r"^# Port survey.*?(?=^```)", TUTORIAL.read_text(encoding="utf-8"), re.S | re.M)[0]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for file in (file for file in study.rglob("*") if file.is_file()):
+            (copy := folder / file.relative_to(study)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        (folder / "survey.cpd").write_text(model, encoding="utf-8")
+        (folder / "halves.cpd").write_text(f"{model}split_half(sample)\n", encoding="utf-8")
+        fit, _ = timed(folder, "fit", "survey.cpd", "--out", "fitted")
+        scan, table = timed(folder, "scan", "survey.cpd", "--rank", "3:8", "--out", "scanned")
+        halves, _ = timed(folder, "fit", "halves.cpd", "--out", "validated")
+        summary = json.loads((folder / "validated" / "summary.json").read_bytes())["analyses"]["split_half"]
+    print(table)
+    for each in summary["comparisons"]:
+        print(f"{each['halves']}: lowest congruence {each['lowest']:.3f}")
+    print(f"\nOn {os.cpu_count()} cores:")
+    for label, seconds in (
+        ("cpdsl fit", fit),
+        ("cpdsl scan --rank 3:8", scan),
+        ("cpdsl fit with split_half", halves),
+        ("the last two together", scan + halves),
+    ):
+        print(f"  {label:<28}{seconds:6.1f} s")
+
+
+if __name__ == "__main__":
+    main()
