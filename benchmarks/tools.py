@@ -1,0 +1,210 @@
+"""How each tool is called. A peer's function does the untimed set-up and returns one start by seed."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from cases import Arrays, Case, Factors
+
+TOLERANCE = 1e-8  # cpdsl's default: the relative change in the sum of squared residuals
+ITERATIONS = 10_000  # cpdsl's default too
+
+
+@dataclass(frozen=True)
+class Task:
+    case: Case
+    arrays: Arrays
+    error: float  # ‖residual‖ / ‖data‖ at the optimum, roughly
+    iterations: int = ITERATIONS
+
+    @property
+    def error_tolerance(self) -> float:
+        """Most peers watch the absolute change in `error`. This much is TOLERANCE of its square."""
+        return TOLERANCE * self.error / 2
+
+    def filled(self) -> tuple[np.ndarray, np.ndarray | None]:
+        values = self.arrays["X"]
+        observed = ~np.isnan(values)
+        return (values, None) if observed.all() else (np.where(observed, values, 0), observed)
+
+
+def relative_error(arrays: Arrays, loss: float) -> float:
+    return float(np.sqrt(loss / sum(np.nansum(abs(values) ** 2) for values in arrays.values())))
+
+
+def fit_cpdsl(case: Case, arrays: Arrays, seed: int, starts: int) -> Factors:
+    import cpdsl
+
+    order = arrays["X"].ndim
+    result = cpdsl.parse(f"{case.model_text(order)}\nfit(starts={starts}, seed={seed})").fit(data=arrays)
+    return [np.asarray(result[name]) for name in "ABCD"[:order] + "V" * ("Y" in arrays)]
+
+
+def absorbed(weights, factors) -> Factors:
+    return [factors[0] * (1 if weights is None else weights), *factors[1:]]
+
+
+def tensorly(function, task, tolerance="tol", **options):
+    from tensorly import decomposition
+
+    values, mask = task.filled()
+    options |= {tolerance: task.error_tolerance} | ({} if mask is None else {"mask": mask.astype(float)})
+    fit = partial(getattr(decomposition, function), n_iter_max=task.iterations, init="random", **options)
+
+    def start(seed):
+        fitted = fit(values, task.case.rank, random_state=seed)
+        if function != "parafac2":
+            return absorbed(*fitted)
+        weights, (first, common, third), projections = fitted
+        return absorbed(weights, [first, np.array(projections) @ common, third])
+
+    return start
+
+
+def tensorly_admm(task):
+    constraints = {
+        "non-negative": {"non_negative": True},
+        "unimodal": {"non_negative": {0: True, 2: True}, "unimodality": {1: True}},
+        "simplex": {"non_negative": {0: True, 2: True}, "simplex": {1: 1.0}},
+    }
+    return tensorly("constrained_parafac", task, "tol_outer", **constraints[task.case.kind])
+
+
+def tensorly_coupled(task):
+    from tensorly.decomposition._cmtf_als import coupled_matrix_tensor_3d_factorization as fit
+
+    def start(seed):
+        np.random.seed(seed)
+        tensor, matrix, _ = fit(*task.arrays.values(), task.case.rank, "random", task.iterations, TOLERANCE)
+        return [*tensor.factors, matrix.factors[1]]
+
+    return start
+
+
+def tensortools(function, task):
+    import tensortools
+
+    values, mask = task.filled()
+    options = {"tol": task.error_tolerance, "max_iter": task.iterations, "verbose": False}
+    options |= {} if mask is None else {"mask": mask}
+    fit = partial(getattr(tensortools, function), values, task.case.rank, **options)
+    return lambda seed: list(fit(random_state=seed).factors)
+
+
+def pyttb(function, task):
+    import pyttb
+    from pyttb.gcp import handles, optimizers
+
+    values, mask = task.filled()
+    tensor = pyttb.tensor(values)
+    if function == "cp_als":
+        options = {"stoptol": task.error_tolerance, "maxiters": task.iterations}
+    else:
+        lower = 0.0 if task.case.kind == "non-negative" else -np.inf
+        factr = TOLERANCE / np.finfo(float).eps
+        options = {
+            "objective": (handles.gaussian, handles.gaussian_grad, lower),
+            "optimizer": optimizers.LBFGSB(factr=factr, maxiter=task.iterations, maxfun=10 * task.iterations),
+            "mask": None if mask is None else pyttb.tensor(mask.astype(float)),
+        }
+
+    def start(seed):
+        np.random.seed(seed)
+        fitted = getattr(pyttb, function)(tensor, task.case.rank, printitn=0, **options)[0]
+        return absorbed(fitted.weights, fitted.factor_matrices)
+
+    return start
+
+
+def genten(function, task):
+    import pygenten
+    import pyttb
+
+    tensor = pyttb.tensor(task.arrays["X"])
+    options = {"rank": task.case.rank, "maxiters": task.iterations, "printitn": 0}
+    if function == "cp_als":
+        options["tol"] = task.error_tolerance
+    else:  # its objective is the squared relative error, and below 1 L-BFGS-B's test is absolute
+        options |= {"ftol": TOLERANCE * task.error**2, "gtol": 0.0}
+        options |= {"lower": 0.0} if task.case.kind == "non-negative" else {}
+
+    def start(seed):
+        fitted = getattr(pygenten, function)(tensor, seed=seed + 1, **options)[0]
+        return absorbed(fitted.weights, [np.array(factor) for factor in fitted.factor_matrices])
+
+    return start
+
+
+def matcouply(task):
+    from matcouply.decomposition import parafac2_aoadmm
+
+    options = {
+        "n_iter_max": task.iterations,
+        "tol": TOLERANCE,
+        "feasibility_tol": task.case.allowed_violation,
+    }
+    options |= {"non_negative": True} if "non-negative" in task.case.kind else {}
+
+    def start(seed):
+        weights, factors = parafac2_aoadmm(
+            list(task.arrays["X"]), task.case.rank, random_state=seed, **options
+        )
+        return absorbed(weights, [np.array(factor) for factor in factors])
+
+    return start
+
+
+PEERS = {
+    "TensorLy ALS": partial(tensorly, "parafac"),
+    "TensorLy ALS with line search": partial(tensorly, "parafac", linesearch=True),
+    "TensorLy HALS": partial(tensorly, "non_negative_parafac_hals"),
+    "TensorLy multiplicative": partial(tensorly, "non_negative_parafac"),
+    "TensorLy AO-ADMM": tensorly_admm,
+    "TensorLy PARAFAC2": partial(tensorly, "parafac2"),
+    "TensorLy CMTF": tensorly_coupled,
+    "tensortools ALS": partial(tensortools, "cp_als"),
+    "tensortools masked ALS": partial(tensortools, "mcp_als"),
+    "tensortools HALS": partial(tensortools, "ncp_hals"),
+    "tensortools BCD": partial(tensortools, "ncp_bcd"),
+    "pyttb ALS": partial(pyttb, "cp_als"),
+    "pyttb GCP": partial(pyttb, "gcp_opt"),
+    "GenTen ALS": partial(genten, "cp_als"),
+    "GenTen OPT": partial(genten, "cp_opt"),
+    "MatCoupLy AO-ADMM": matcouply,
+}
+
+# By kind of model and whether cells are missing, the likely fastest first. Where a tool has a dedicated
+# method, its generic one (GCP) or the one that it supersedes (multiplicative updates) is left out.
+ABLE = {
+    ("free", False): [
+        "TensorLy ALS with line search",
+        "pyttb ALS",
+        "tensortools ALS",
+        "TensorLy ALS",
+        "GenTen ALS",
+        "GenTen OPT",
+    ],
+    ("free", True): ["tensortools masked ALS", "TensorLy ALS with line search", "TensorLy ALS", "pyttb GCP"],
+    ("non-negative", False): [
+        "tensortools BCD",
+        "tensortools HALS",
+        "TensorLy HALS",
+        "GenTen OPT",
+        "TensorLy AO-ADMM",
+    ],
+    ("non-negative", True): ["tensortools HALS", "pyttb GCP", "TensorLy multiplicative"],
+    ("complex", False): ["TensorLy ALS with line search", "TensorLy ALS"],
+    ("unimodal", False): ["TensorLy AO-ADMM"],
+    ("simplex", False): ["TensorLy AO-ADMM"],
+    ("parafac2", False): ["TensorLy PARAFAC2", "MatCoupLy AO-ADMM"],
+    ("non-negative parafac2", False): ["MatCoupLy AO-ADMM"],
+    ("coupled", False): ["TensorLy CMTF"],
+}
+
+
+def able_peers(case: Case, arrays: Arrays) -> list[str]:
+    return ABLE[case.kind, bool(np.isnan(arrays["X"]).any())]
+
+
+def start_seeds(seed: int, starts: int) -> list[int]:
+    return [seed * 10_000 + number for number in range(starts)]

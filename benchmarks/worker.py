@@ -1,0 +1,74 @@
+"""Runs one tool on one case in a process of its own. Each finished run is a line of JSON in runs.jsonl."""
+
+import faulthandler
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from cases import CASES, loss, thinned, violation
+from machine import ENVIRONMENT, peak_memory, timed, typical_time
+from tools import PEERS, Task, fit_cpdsl
+
+
+def store(folder: Path, arrays: dict[str, np.ndarray]) -> None:
+    np.savez(folder / "data.npz", **arrays)
+    np.savez(folder / "small.npz", **{name: thinned(values, 0) for name, values in arrays.items()})
+
+
+def launch(folder: Path, case: str, tool: str, seeds: list[int], **settings: float) -> tuple[list[dict], str]:
+    """The runs that finished, and the error if the tool failed. Running out of `budget` is no error."""
+    log = folder / "runs.jsonl"
+    log.write_text("")
+    program, environment = "import worker; worker.main()", ENVIRONMENT
+    if tool.startswith("GenTen"):  # imported before NumPy and with bound threads, as it advises
+        program = f"import pygenten; {program}"
+        environment = ENVIRONMENT | {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads"}
+    order = json.dumps([str(folder), case, tool, seeds, settings])
+    done = subprocess.run(
+        [sys.executable, "-c", program, order],
+        cwd=Path(__file__).parent,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    has_failed = done.returncode != 0 and "Timeout (" not in done.stderr
+    last_line = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
+    return [json.loads(line) for line in log.read_text().splitlines()], last_line if has_failed else ""
+
+
+def main() -> None:
+    place, name, tool, seeds, settings = json.loads(sys.argv[1])
+    folder, case = Path(place), CASES[name]
+    small = dict(np.load(folder / "small.npz"))
+    if tool == "cpdsl":
+        fit_cpdsl(case, small, 0, 2)
+    else:
+        PEERS[tool](Task(case, small, settings["error"], iterations=3))(0)
+    peak_memory()
+    baseline = peak_memory()
+    arrays = dict(np.load(folder / "data.npz"))
+
+    def record(seconds, factors):
+        memory = (peak_memory() - baseline) / sum(values.nbytes for values in arrays.values())
+        run = {"seconds": seconds, "memory": memory}
+        run |= {"loss": loss(arrays, factors), "violation": violation(case.kind, factors)}
+        with (folder / "runs.jsonl").open("a") as log:
+            print(json.dumps(run), file=log)
+        peak_memory()  # the judge's arrays are not the tool's
+
+    if tool == "cpdsl":
+        record(*typical_time(partial(fit_cpdsl, case, arrays, seeds[0], settings["starts"])))
+        return
+    start, budget = PEERS[tool](Task(case, arrays, settings["error"])), settings["budget"]
+    for seed in seeds:
+        # This watchdog also ends compiled code that never gives the interpreter a turn.
+        faulthandler.dump_traceback_later(
+            max(budget, settings["patience"] if seed == seeds[0] else 0, 1e-3), exit=True
+        )
+        seconds, factors = timed(partial(start, seed))
+        faulthandler.cancel_dump_traceback_later()
+        record(seconds, factors)
+        budget -= seconds
