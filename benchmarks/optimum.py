@@ -55,7 +55,7 @@ if __name__ == "__main__":
     parser.add_argument("--cases", nargs="+", choices=CASES, default=HARD)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--scale", type=float, default=0.15, help="a factor on the size of every mode (0.15)")
+    parser.add_argument("--scale", type=float, default=0.3, help="a factor on the size of every mode (0.3)")
     parser.add_argument("--starts", type=int, default=10)
     parser.add_argument("--peers", type=int, default=1, help="how many peers, the likely fastest first (1)")
     options = parser.parse_args()
