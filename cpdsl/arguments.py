@@ -81,6 +81,12 @@ def number(node: tree.Expression, params: Params) -> Any:
     raise mistake("not-a-number", f"A number is needed here, not {node}.", "Write a number.", node.span)
 
 
+def entry(node: tree.Expression, params: Params) -> Any:
+    """A cell of a written matrix, where `nan` is an empty one."""
+    is_empty = isinstance(node, tree.Name) and node.name.lower() == "nan"
+    return math.nan if is_empty else number(node, params) * 1.0
+
+
 def real(node: tree.Expression, params: Params) -> float:
     found = number(node, params)
     if isinstance(found, complex):

@@ -113,6 +113,7 @@ class Dataset:
     # From normalize and scale: along each mode here, `values` are the original units times this vector.
     scaling: Mapping[int, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what was read and done, for check, explain and the report
+    words: tuple[str, ...] = ()  # of a table of text, whose `values` are places in this
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -18,8 +18,9 @@ from cpdsl.result import NamedMatrix, Record, Result, SlicedMatrix
 from cpdsl.runtime import Runtime
 from cpdsl.solve import solve
 from cpdsl.store import open_result
-from cpdsl.store.reading import ARRAYS
 from cpdsl.syntax import parse_text, parse_yaml
+
+_START = "fit(init)"  # among the memories, where no tensor can have this name
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Job:
     folder: Path
     params: Mapping[str, float | str] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)
+    start: Mapping[str, np.ndarray] = field(default_factory=dict)  # stands for what init="DIR" once held
 
     def without(self, analyses: Collection[str]) -> "Job":
         kept = (
@@ -51,9 +53,8 @@ def compile_job(job: Job, runtime: Runtime, inputs: Inputs | None = None) -> Com
     inputs = inputs or read_inputs(job.file, params, job.folder, job.data, runtime.memory)
     model = check(job.file, inputs, params, mistakes)
     if model.settings.init_folder:
-        folder = job.folder / model.settings.init_folder
-        model = replace(model, settings=replace(model.settings, init=_stored_start(model, folder)))
-        inputs = replace(inputs, files=(*inputs.files, str((folder / ARRAYS).absolute())))
+        start = job.start or _stored_start(model, job.folder / model.settings.init_folder)
+        model = replace(model, settings=replace(model.settings, init=start))
     return Compiled(job, inputs, model)
 
 
@@ -65,7 +66,14 @@ def fit(compiled: Compiled, runtime: Runtime) -> Result:
     solution = solve(model, runtime)
     result = assess(model, solution, compiled.inputs, record, runtime)
     summary = result.summary | ({"interrupted": True} if solution.interrupted else {})
-    return replace(result, summary=summary, memories={**result.memories, **_knowns_to_keep(compiled)})
+    memories = {**result.memories, **_knowns_to_keep(compiled)}
+    if model.settings.init_folder:  # that result may be replaced, even by this one
+        memories[_START] = Memory(arrays=dict(model.settings.init))
+    return replace(result, summary=summary, memories=memories)
+
+
+def kept_start(result: Result) -> Mapping[str, np.ndarray]:
+    return result.memories.get(_START, Memory()).arrays
 
 
 def _knowns_to_keep(compiled: Compiled) -> dict[str, Memory]:

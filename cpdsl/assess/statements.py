@@ -77,7 +77,12 @@ def chosen_atoms(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> dict[st
     atoms = {}
     for name, matrix in model.matrices.items():
         dictionary, *rest = matrix.image.parts
-        if isinstance(dictionary, ir.Known) and len(rest) == 1 and tuple(rest) in sparse:
+        if (
+            isinstance(dictionary, ir.Known)
+            and len(rest) == 1
+            and tuple(rest) in sparse
+            and not matrix.slice_axes
+        ):
             names = model.matrices[rest[0].name].rows.names()
             coefficients = ir.Image((rest[0],), None, matrix.image.columns).evaluate(unknowns)
             strength = np.abs(coefficients.T) * np.linalg.norm(dictionary.values, axis=0)

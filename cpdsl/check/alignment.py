@@ -15,7 +15,11 @@ from cpdsl.ir import Known
 
 def transposed(name: str, shape: tuple[int, ...]) -> CpdslError:
     message = f"{name} is {sized(shape)}, which fits here only with its rows and columns swapped."
-    return mistake("transposed", message, f"Transpose {name}: write or save its columns as rows.")
+    return mistake(
+        "transposed",
+        message,
+        f"Write its columns as rows, or if it is a file: known {name} = load(..., transpose=true)",
+    )
 
 
 def rows_onto(

@@ -92,15 +92,17 @@ class AnalysisReader:
             groups = tuple(item.value if isinstance(item, tree.Text) else str(item) for item in source.items)
             axes.locate(axis, Axis(len(groups)), (f"the mode {mode}", "The list of groups"))
         else:
-            known = self._known(given).lying(0)
+            known, words = self._scope.words(given) or (self._known(given), ())
+            known = known.lying(0)
             if known.columns.size != 1:
-                remedy = f"Select one column, as in {known.text}[:, 1]."
+                shown = f'"{known.columns.labels[0]}"' if known.columns.labels else 1
+                remedy = f"Select one column, as in {known.text}[:, {shown}]."
                 raise mistake("bad-analysis", f"{known.text} has more than one column.", remedy, given.span)
             known = alignment.rows_onto(
                 known, axis, f"the mode {mode}", self._scope.findings, may_interpolate=False
             )
             alignment.require_complete(known)
-            groups = tuple(f"{group:.12g}" for group in known.values[:, 0])
+            groups = tuple(words[int(group)] if words else f"{group:.12g}" for group in known.values[:, 0])
         if len(set(groups)) < 2:
             raise mistake(
                 "bad-analysis", "All samples are in one group.", "Give at least two groups.", given.span

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl import tree
-from cpdsl.arguments import Params, bind, number, whole
+from cpdsl.arguments import Params, bind, entry, whole
 from cpdsl.check import limits
 from cpdsl.check.axes import spacing_of
 from cpdsl.check.operand import Operand, constant
@@ -21,16 +21,10 @@ def literal(items: tree.Items, params: Params) -> Operand:
         remedy = "Write a vector like [1, 2, 3] and a matrix like [[1, 0], [0, 1]]."
         raise mistake("bad-list", message, remedy, items.span)
 
-    def cell(given: tree.Expression) -> complex:
-        return (
-            np.nan
-            if isinstance(given, tree.Name) and given.name.lower() == "nan"
-            else number(given, params) * 1.0
-        )
-
     text = str(items)
     return constant(
-        text if len(text) <= 40 else f"{text[:36]} …]", np.array([list(map(cell, row)) for row in rows])
+        text if len(text) <= 40 else f"{text[:36]} …]",
+        np.array([[entry(cell, params) for cell in row] for row in rows]),
     )
 
 

@@ -36,9 +36,20 @@ class Scope:
         if name in self.findings.failed or name not in self.datasets:
             raise Skipped
         data = self.datasets[name]
+        if data.words:
+            remedy = "Load the columns of numbers as a known of their own, with load(..., columns=[...])."
+            raise mistake("not-a-number", f"{name} holds text, so it can serve only as groups.", remedy)
         if isinstance(data.values, np.ndarray):
             return data
         return replace(data, values=read_slab(data.values, slice(0, data.shape[0])))
+
+    def words(self, expression: tree.Expression) -> tuple[Operand, tuple[str, ...]] | None:
+        """A known that was read as text, or a selection of it, and the words that its numbers stand for."""
+        name = str(expression.matrix if isinstance(expression, tree.Selection) else expression)
+        if name not in self.datasets or not (data := self.datasets[name]).words:
+            return None
+        whole = constant(name, np.asarray(data.values), *data.axes)
+        return self.select(whole, expression) if isinstance(expression, tree.Selection) else whole, data.words
 
     def named(self, name: str) -> Operand:
         if name not in self._built and name not in self.findings.failed:

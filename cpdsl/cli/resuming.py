@@ -21,7 +21,9 @@ def checkpoint_folder(result: Path, compiled: Compiled, runtime: Runtime) -> Pat
     stamps = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
     # These two change which runs of the loop a fit makes.
     route = [isinstance(data.values, np.ndarray) for data in inputs.datasets.values()], bool(runtime.cluster)
-    facts = __version__, job.file.text, sorted(job.params.items()), sorted(job.data.items()), stamps, route
+    starts = [hashlib.sha256(start.tobytes()).digest() for start in compiled.model.settings.init.values()]
+    overrides = sorted(job.params.items()), sorted(job.data.items())
+    facts = __version__, job.file.text, overrides, stamps, route, starts
     return result / f"{_PREFIX}{hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]}"
 
 

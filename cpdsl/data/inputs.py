@@ -16,6 +16,7 @@ from cpdsl.arguments import Params
 from cpdsl.data import readers
 from cpdsl.data.prepare import Prepared, Scope, Surroundings, prepare, read_steps
 from cpdsl.data.readers.context import read_call
+from cpdsl.data.readers.groups import groups_from_file, groups_from_python
 from cpdsl.data.readers.loading import read_paths
 from cpdsl.dataset import Axis, Dataset, Inputs, Memory
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
@@ -50,12 +51,14 @@ def read_inputs(
     knowns: dict[str, Dataset] = {}
     tensors: dict[str, Prepared] = {}
     known_names = {name for name, found in declarations.items() if isinstance(found, tree.KnownDeclaration)}
+    groups = _names_of_groups(file)
     for name in sorted(declarations, key=lambda name: name not in known_names):  # steps may use knowns
         declaration, given = declarations[name], supplied.get(name)
         context, data = readers.Context(folder, memory), None
         place = (declaration.source or declaration.name).span
         with _collecting(diagnostics, place):
-            data = _read(declaration, given, params, context)
+            read = _read_groups if name in known_names & groups else _read
+            data = read(declaration, given, params, context)
         if isinstance(declaration, tree.TensorDeclaration):
             with _collecting(diagnostics, place):
                 modes = tuple(mode.name for mode in declaration.modes)
@@ -133,6 +136,30 @@ def _read(declaration: Declaration, given: object, params: Params, context: read
     raise mistake("bad-source", f"{name} cannot be read from {source}.", remedy, source.span)
 
 
+def _names_of_groups(file: tree.ModelFile) -> set[str]:
+    calls = (statement for statement in file.statements if isinstance(statement, tree.Call))
+    nodes = (node for call in calls for key, node in call.options if key.name == "groups")
+    return {str(node.matrix if isinstance(node, tree.Selection) else node) for node in nodes}
+
+
+def _read_groups(
+    declaration: Declaration, given: object, params: Params, context: readers.Context
+) -> Dataset:
+    """Groups may be words, which no other known may."""
+    try:
+        return _read(declaration, given, params, context)
+    except CpdslError:
+        source = declaration.source
+        if isinstance(given, str | os.PathLike):
+            source = tree.Text(os.path.abspath(os.path.expanduser(given)))
+        elif given is not None:
+            return groups_from_python(given)
+        source = _load(source) if isinstance(source, tree.Text) else source
+        if not isinstance(source, tree.Call):
+            raise
+        return groups_from_file(*read_call(source, params, None, context))
+
+
 def _load(path: tree.Expression) -> tree.Call:
     return tree.Call(tree.Name("load"), (path,), span=path.span)
 
@@ -205,7 +232,7 @@ def _varying_mode(file: tree.ModelFile, tensor: str) -> int | None:
 
 def _numbers(node: tree.Expression, params: Params) -> np.ndarray:
     if not isinstance(node, tree.Items):
-        return np.array(arguments.number(node, params) * 1.0)
+        return np.array(arguments.entry(node, params))
     if not node.items:
         raise mistake("empty-literal", "These brackets hold no numbers.", "Write the numbers.", node.span)
     rows = [_numbers(item, params) for item in node.items]

@@ -77,7 +77,9 @@ def verify(
     has_moved = any(name not in arrays for name in data)
     unchanged = _unchanged_files(record.model_folder, hashes, may_be_absent=has_moved)
     paths = {name: _located(record.model_folder, path) for name, path in record.data.items()}
-    job = pipeline.Job(file, record.model_folder, record.params, {**paths, **data})
+    job = pipeline.Job(
+        file, record.model_folder, record.params, {**paths, **data}, pipeline.kept_start(stored)
+    )
     compiled = pipeline.compile_job(job, runtime)
     if mistakes := list(_other_inputs(compiled, hashes, unchanged, arrays)):
         raise CpdslError(*mistakes)

@@ -8,8 +8,8 @@ import numpy as np
 
 from cpdsl.data.prepare.grids import matching_rows, require_rows
 from cpdsl.data.prepare.slabwise import taken
-from cpdsl.data.prepare.surroundings import sample_mode
 from cpdsl.data.prepare.work import with_axis
+from cpdsl.data.readers.names import sample_mode
 from cpdsl.dataset import Axis, Dataset, Memory
 from cpdsl.errors import mistake
 

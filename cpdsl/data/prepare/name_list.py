@@ -5,11 +5,10 @@ import re
 from collections.abc import Callable
 
 from cpdsl.data import readers
-from cpdsl.data.readers.cells import read_sheets
+from cpdsl.data.readers.cells import read_sheets, read_text
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.limits import check_unpacked, reading
 from cpdsl.data.readers.sources import WORKBOOKS, find_sources
-from cpdsl.errors import mistake
 
 LARGEST_FILE = 4 * 2**20  # bytes
 
@@ -24,19 +23,11 @@ def read_names(path: str, context: readers.Context, is_name: Callable[[str], boo
         return [
             name for sheet in sheets for row in range(len(sheet.cells)) for name in sheet.row(row) if name
         ]
-    from charset_normalizer import from_bytes
-
     with reading(path, "a list of names"):
         check_unpacked(path, source.size, LARGEST_FILE)
-        text = from_bytes(
-            source.path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-        ).best()
-    if text is None:
-        raise mistake(
-            "unreadable-file", f"{path} is not text.", "Save it as plain text, with a name on each line."
-        )
+        text = read_text(path, source.path.read_bytes())
     names = []
-    for line in map(str.strip, str(text).strip("\ufeff\x1a").splitlines()):
+    for line in map(str.strip, text.strip("\ufeff\x1a").splitlines()):
         if is_name(line):
             names.append(line)
         elif not line.startswith("#"):

@@ -40,6 +40,11 @@ def sample_log(work: Work, file: str, key: str | None = None, sheet: str | None 
     if not any(any(own) for own in found.values()):
         message = f"{f'The column {key}' if key else 'No column'} of {file} holds {'none of ' if key else ''}"
         remedy = "The log needs a header row, and a column with the name of each sample's file."
+        if len(work.around.sample_files) < len(samples):
+            remedy = (
+                "Samples that share a file go by their names inside it, so list those under a header. If the "
+                'file\'s own name lists them, as a_b_c.csv does, add split_names="_" to load(...).'
+            )
         raise mistake("no-partner", f"{message}the samples' names ({listing(samples, 3)}).", remedy)
     best = max(candidates, key=lambda name: (counts[name], any(found[name])))
     for name in candidates:
@@ -54,7 +59,11 @@ def sample_log(work: Work, file: str, key: str | None = None, sheet: str | None 
 def _existing(column: str, columns: Collection[str], file: str) -> str:
     if column in columns:
         return column
-    alike = [name for name in columns if name.casefold() == column.casefold()]
+    alike = [
+        name
+        for name in columns
+        if column.casefold() in (name.casefold(), name.casefold().removesuffix(" (mm)"))
+    ]
     if len(alike) != 1:
         remedy = suggest(column, columns) or f"Its columns are {', '.join(columns)}."
         raise mistake("no-column", f"{file} has no column {column}.", remedy)

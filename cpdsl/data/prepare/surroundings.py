@@ -1,6 +1,6 @@
 """The files and knowns that steps read beside the tensor."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,6 @@ from cpdsl import tree
 from cpdsl.data import readers
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.loading import read_paths
-from cpdsl.data.readers.names import kind_of
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, Diagnostic
 
@@ -49,7 +48,7 @@ class Surroundings:
         try:
             return read_paths(path, Request(context, self.modes, options))
         except CpdslError:
-            samples = self.modes[sample_mode(self.modes)]
+            samples = self.modes[readers.sample_mode(self.modes)]
             if not (axes := {mode: axis for mode, axis in given.get("axes", {}).items() if mode != samples}):
                 raise
             return read_paths(path, Request(context, self.modes, {**options, "axes": axes}))
@@ -64,15 +63,3 @@ def _without_load_options(diagnostic: Diagnostic) -> Diagnostic:
     if "load(" not in diagnostic.remedy:
         return diagnostic
     return replace(diagnostic, remedy="Correct this in the file.")
-
-
-def sample_mode(modes: Sequence[str]) -> int:
-    """The mode called sample. Else the first, unless that is a measured axis and another holds samples."""
-    for position, name in enumerate(modes):
-        if name.casefold() in ("sample", "samples"):
-            return position
-    kinds = [kind_of(name) for name in modes]
-    if kinds[0] not in ("", "sample") and "sample" in kinds:
-        return kinds.index("sample")
-    spectral = readers.eem_modes(modes) or ()
-    return next((position for position in range(len(modes)) if position not in spectral), 0)

@@ -8,8 +8,8 @@ import numpy as np
 
 from cpdsl.data import readers
 from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, mapped, taken
-from cpdsl.data.prepare.surroundings import Surroundings, sample_mode
-from cpdsl.data.readers.names import listing
+from cpdsl.data.prepare.surroundings import Surroundings
+from cpdsl.data.readers.names import listing, sample_mode
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
 

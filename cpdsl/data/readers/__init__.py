@@ -1,8 +1,8 @@
 """Reading data as instruments, colleagues and Python give it. Each format's library is imported on use."""
 
 from cpdsl.data.readers.context import LOAD_OPTIONS, Context
-from cpdsl.data.readers.loading import load, read_eems
-from cpdsl.data.readers.names import eem_modes
+from cpdsl.data.readers.loading import load
+from cpdsl.data.readers.names import eem_modes, sample_mode
 from cpdsl.data.readers.objects import from_python
 from cpdsl.data.readers.tables import Table, read_spectra, read_table
 
@@ -13,7 +13,7 @@ __all__ = [
     "eem_modes",
     "from_python",
     "load",
-    "read_eems",
     "read_spectra",
     "read_table",
+    "sample_mode",
 ]

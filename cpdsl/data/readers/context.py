@@ -16,6 +16,9 @@ LOAD_OPTIONS = {
     "axes": 'Axis values by mode, as a variable, file, list or even range: axes={emission: "EmAx"}.',
     "labels": 'Row names by mode, as a variable, file or list: labels={sample: "names"}.',
     "rows": "The mode that runs down the rows of each table: rows=emission.",
+    "transpose": "Swap the rows and columns of a known, such as a library with a spectrum in each row: "
+    "transpose=true.",
+    "split_names": 'Name the samples in a file after the parts of its name, as in a_b.csv: split_names="_".',
     "keys": 'The columns that say which cell a row holds: keys={sample: "Name", judge: "Panellist"}.',
     "columns": 'The columns that hold the numbers, by name or position: columns=["Area"] or columns=7:29.',
     "header": "Whether a table's first row holds names or axis values: header=false.",
@@ -33,6 +36,8 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "axes": (dict,),
     "labels": (dict,),
     "rows": (str,),
+    "transpose": (bool,),
+    "split_names": (str,),
     "keys": (dict, list, str),
     "columns": (str, list, Counted, int),
     "header": (bool,),

@@ -1,5 +1,6 @@
 """`load(...)`: from paths to files, from files to blocks, and from blocks to one Dataset."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,10 +16,10 @@ from cpdsl.data.readers.context import Context, Request, read_call
 from cpdsl.data.readers.given_axes import require_axes, with_given_axes
 from cpdsl.data.readers.grids import with_excitation_mended, with_zeros_filled
 from cpdsl.data.readers.layouts import read_arrays, read_tables
-from cpdsl.data.readers.names import listing
+from cpdsl.data.readers.names import listing, sample_mode
 from cpdsl.data.readers.orientation import name_sides
 from cpdsl.data.readers.sources import Paths, Source, find_sources
-from cpdsl.data.readers.stacking import ONE_KIND, in_sample_order, sample_mode, stack
+from cpdsl.data.readers.stacking import ONE_KIND, in_sample_order, stack
 from cpdsl.data.readers.variables import Variables
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
@@ -45,17 +46,13 @@ def read_paths(paths: Paths, request: Request) -> Dataset:
     """As `load`, except that an option may go unused."""
     block = _read(paths, request)
     require_axes(block, request)
+    if request.modes is None and request.get("transpose"):
+        block = block.transposed(range(len(block.shape))[::-1]).noted("rows and columns swapped")
     return finish(block, request)
 
 
-def read_eems(paths: Paths, context: Context) -> Dataset:
-    """File × emission × excitation, labelled by file name. An axis that the files lack is left bare."""
-    request = Request(context, ("sample", "emission", "excitation"))
-    return finish(_read(paths, request, may_be_bare=True), request)
-
-
 @np.errstate(all="ignore")  # absurd axis values overflow while layouts are tried; `finish` refuses them
-def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
+def _read(paths: Paths, request: Request) -> Block:
     found, notes = find_sources(paths, request.context)
     name = listing(paths, 3) if isinstance(paths, list | tuple) else str(paths)
     order = request.modes and len(request.modes) - (len(found) > 1)
@@ -68,12 +65,13 @@ def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
             read = [block]
         else:
             read, own = read_tables(source, order or None, request), {}
+        read = _named_after_file(read, source, request)
         sources += [source] * len(read)
         variables += [own] * len(read)
         blocks += (_with_rows_titled(block, request) for block in read)
     blocks = name_sides(with_zeros_filled(blocks, request), request, must_know=not found[0].holds_arrays)
     blocks = with_excitation_mended(blocks, request)
-    may_be_bare |= found[0].name != name.replace("\\", "/")  # a folder or pattern that holds one file
+    may_be_bare = found[0].name != name.replace("\\", "/")  # a folder or pattern that holds one file
     if len(blocks) > 1 or _is_one_sample(blocks[0], request, may_be_bare):
         block = _stacked(name, sources, blocks, variables, request)
     else:
@@ -81,6 +79,19 @@ def _read(paths: Paths, request: Request, may_be_bare: bool = False) -> Block:
         block = with_given_axes(block, request.modes or ("rows", "columns"), variables[0], request)
     read_note = f"read {name}" + (f": {len(found)} files" if len(found) > 1 else "")
     return replace(block, notes=(read_note, *notes, *block.notes))
+
+
+def _named_after_file(blocks: list[Block], source: Source, request: Request) -> list[Block]:
+    if not (mark := request.get("split_names")):
+        return blocks
+    names = re.sub(r"^\d+\.(?=\D)", "", source.label).split(mark)  # 01. only keeps the files in order
+    if len(names) != len(blocks):
+        message = (
+            f"{source.name} holds {len(blocks)} samples, but its name gives {len(names)}: {listing(names)}."
+        )
+        raise request.refuse("split_names", message, f"Name the file after its samples, with {mark} between.")
+    note = "samples named after the parts of their file's name, in order"
+    return [replace(block, label=name).noted(note) for block, name in zip(blocks, names, strict=True)]
 
 
 def _is_one_sample(block: Block, request: Request, may_be_bare: bool) -> bool:

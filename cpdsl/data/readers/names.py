@@ -44,6 +44,22 @@ def eem_modes(modes: Sequence[str]) -> tuple[int, int] | None:
     return None
 
 
+def sample_mode(modes: Sequence[str], titles: Sequence[str] = ()) -> int:
+    """The mode named most like samples, else the first that is no measured axis.
+
+    `titles` name the sides of one sample's table, which are not the samples.
+    """
+    taken = {title.casefold() for title in titles}
+    inner = {kind_of(title) for title in titles} - {""}
+
+    def unlikeness(position: int) -> tuple[object, ...]:
+        name, kind = modes[position].casefold(), kind_of(modes[position])
+        by_kind = {"sample": 0, "": 1, "emission": 3, "excitation": 3}.get(kind, 2)
+        return name in taken, name not in ("sample", "samples"), by_kind, kind in inner
+
+    return min(range(len(modes)), key=unlikeness)
+
+
 def unit_in(name: str) -> str:
     found = re.search(r"(?<![^\W_])(nm|min|s|ms|ppm|cm-1|Hz|µm|m/z)(?![^\W_])", name)
     return found[1] if found else ""

@@ -62,7 +62,7 @@ def _numbers(name: str, obj: Any) -> np.ndarray:
     return as_numbers(name, values)
 
 
-def _index_axis(index: Any) -> Axis:
+def index_axis(index: Any) -> Axis:
     if index.nlevels > 1:
         return Axis(len(index), tuple(" ".join(map(str, entry)) for entry in index))
     is_count = type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
@@ -93,7 +93,7 @@ def _from_pandas(name: str, table: Any) -> Block:
         remedy = "Move names to the index with set_index, and drop the other columns of text."
         raise mistake("not-a-number", f"{name} has cells that are not numbers ({error}).", remedy) from error
     titles = tuple(str(index.name or "") for index in table.axes)
-    return Block(name, values, tuple(map(_index_axis, table.axes)), titles)
+    return Block(name, values, tuple(map(index_axis, table.axes)), titles)
 
 
 def _from_xarray(name: str, array: Any) -> Block:

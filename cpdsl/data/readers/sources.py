@@ -2,12 +2,15 @@
 
 import glob
 import io
+import json
 import os
 import re
 import unicodedata
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
@@ -67,7 +70,9 @@ def _expand(written: str, context: Context, notes: list[str]) -> list[Source]:
         source = Source(written.rstrip("/"), path)
         return _data_files(written, _members(source), notes) if source.suffix == ".zip" else [source]
     if path.is_dir():
-        return _data_files(written, _in_folder(written.rstrip("/"), path), notes)
+        return _data_files(
+            written, _without_results(_in_folder(written.rstrip("/"), path), path, notes), notes
+        )
     # Instruments write .TXT and .txt alike, and a pattern should mean the same on every system.
     pattern = re.sub(r"(?<=\.)[A-Za-z]+$", _any_case, os.path.expanduser(written))
     names = (n.replace(os.sep, "/") for n in glob.glob(pattern, root_dir=context.folder, recursive=True))
@@ -78,7 +83,38 @@ def _expand(written: str, context: Context, notes: list[str]) -> list[Source]:
         remedy = suggest(path.name, beside[:2000]) or f"Paths are relative to {context.folder.absolute()}."
         what = f"No file matches {written}." if re.search(r"[*?]", written) else f"{written} does not exist."
         raise mistake("file-not-found", what, remedy)
+    found = _without_results(found, path, notes)
     return _data_files(written, found, notes) if written.endswith("*") else _in_order(written, found)
+
+
+def _without_results(found: list[Source], asked: Path, notes: list[str]) -> list[Source]:
+    """What cpdsl wrote is not data, unless it is asked for by its folder's name or is all there is."""
+    named, written_in = {asked, *asked.parents}, cache(_written_by_cpdsl)
+
+    def holder(source: Source) -> Path | None:
+        for folder in source.path.parents:
+            if folder in named:
+                break
+            if written_in(folder) & {folder, source.path}:
+                return folder
+        return None
+
+    holders = list(map(holder, found))
+    if all(holders) or not any(holders):
+        return found
+    notes.append(f"cpdsl's own results, so not read: {listing(sorted({h.name for h in holders if h}))}")
+    return [source for source, folder in zip(found, holders, strict=True) if folder is None]
+
+
+def _written_by_cpdsl(folder: Path) -> set[Path]:
+    """A result folder as a whole, or the files that a scan or simulation lists as its own."""
+    if all((folder / name).is_file() for name in ("contents.json", "summary.json", "details.npz")):
+        return {folder}
+    own = set()
+    for listed in folder.glob(".cpdsl-*.json"):
+        with suppress(OSError, ValueError, TypeError):
+            own |= {folder / name for name in json.loads(listed.read_bytes())}
+    return own
 
 
 def _any_case(letters: re.Match[str]) -> str:

@@ -18,14 +18,6 @@ from cpdsl.errors import CpdslError, mistake
 ONE_KIND = 'Declare one mode for the samples, and load one kind of file, with a pattern such as "*PEM.dat".'
 
 
-def sample_mode(modes: Sequence[str], titles: Sequence[str]) -> int:
-    """The mode along which files are stacked: the one named like samples, else the first that is free."""
-    taken = {title.casefold() for title in titles}
-    ranks = [(mode.casefold() in taken, {"sample": 0, "": 1}.get(kind_of(mode), 2)) for mode in modes]
-    inner = {kind_of(title) for title in titles} - {""}
-    return min(range(len(modes)), key=lambda i: (ranks[i], kind_of(modes[i]) in inner))
-
-
 def stack(
     name: str, blocks: list[Block], labels: tuple[str, ...] | None, titles: Sequence[str], request: Request
 ) -> Block:

@@ -1,5 +1,6 @@
 """Sample logs and spectra, which the preparation steps read beside the tensor."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from cpdsl.data.readers.context import Context, Request
 from cpdsl.data.readers.layouts import read_tables
 from cpdsl.data.readers.loading import sample_labels
 from cpdsl.data.readers.names import listing
+from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Paths, find_sources
 from cpdsl.errors import mistake
 
@@ -25,19 +27,43 @@ class Table(NamedTuple):
 
 
 def read_table(path: str | Path, context: Context, sheet: str | None = None) -> Table:
-    sources, _ = find_sources(path, context)
-    sheets = read_sheets(sources[0], Request(context, options={} if sheet is None else {"sheet": sheet}))
+    return text_table(named_sheet(path, Request(context, options={} if sheet is None else {"sheet": sheet})))
+
+
+def named_sheet(paths: Paths, request: Request) -> Sheet:
+    sources, _ = find_sources(paths, request.context)
+    sheets = read_sheets(sources[0], request)
     sheets = [each for each in sheets if each.filled.any(axis=0).sum() > 1] or sheets  # not a sheet of notes
     if len(sources) > 1 or len(sheets) > 1:
         found = listing([s.name for s in sources] if len(sources) > 1 else [s.label for s in sheets])
-        raise mistake("which-sheet", f"{path} holds several tables: {found}.", "Name one file and sheet.")
-    (cells,) = sheets
+        name = listing(paths) if isinstance(paths, list) else paths
+        raise mistake("which-sheet", f"{name} holds several tables: {found}.", "Name one file and sheet.")
+    return sheets[0]
+
+
+def text_table(cells: Sheet) -> Table:
     top = cells.names_row()
     rows = top + np.flatnonzero(cells.filled[top:].any(axis=1))
     columns = np.flatnonzero(cells.filled[top:].any(axis=0))
     rows = rows[[any(cells.row(row)) for row in rows] | (rows == top)]
     header, *texts = (tuple(cells.text(row, column) for column in columns) for row in rows)
+    if len(rows) > 2 and _holds_units(cells, rows[1], rows[2:]):
+        units, rows = texts.pop(0), np.delete(rows, 1)
+        # A path length in mm must not be taken for one in cm.
+        header = tuple(
+            f"{n} (mm)" if u.strip("()[] ") == "mm" else n for n, u in zip(header, units, strict=True)
+        )
     return Table(header, tuple(texts), cells.numbers[np.ix_(rows[1:], columns)])
+
+
+def _holds_units(cells: Sheet, row: int, below: np.ndarray) -> bool:
+    """A line with no numbers, over columns of numbers, that names no sample."""
+    over_numbers = cells.is_text[row] & cells.is_number[below].any(axis=0) & ~cells.is_text[below].any(axis=0)
+    others = (cells.text(row, column) for column in np.flatnonzero(~over_numbers))
+    is_nameless = all(
+        re.fullmatch(r"[-–]?|[(\[].*[)\]]|(?i:units?|name|text|file|id)", word) for word in others
+    )
+    return bool(over_numbers.any()) and is_nameless
 
 
 @np.errstate(all="ignore")

@@ -289,3 +289,12 @@ def test_new_samples_need_no_correction_files(study):
     (study / "em.csv").unlink()
     new = eems(["n"], seed=5)
     assert_allclose(prepared(SPECTRA, new, study, memories=memories).values, new.values * CURVES)
+
+
+@pytest.mark.parametrize("units", [",(-),mm", "name,x,[mm]", "-,fold,(mm)"])
+def test_a_line_of_units_under_the_header_of_a_log(tmp_path, units):
+    write_curve(tmp_path / "abs.csv", lambda wavelength: 0.1)
+    (tmp_path / "log.csv").write_text(f"sample,dilution,path length\n{units}\ns1,2,10\ns2,3,5\n")
+    data = eems(("s1", "s2"))
+    found = prepared('sample_log("log.csv") | correct_inner_filter("abs.csv") | undilute()', data, tmp_path)
+    assert_allclose((found.values / data.values).mean(axis=(1, 2)), [2 * 10**0.1, 3 * 10**0.2])

@@ -106,6 +106,13 @@ def test_cary_beers_go_through_their_corrections(shared_data, tmp_path):
     raw = read(CARY.split("|")[0], folder).datasets["X"]
     with (folder / "verifyMatches.csv").open() as file:
         absorbance_of = {row["Target"]: row["Source"] for row in csv.DictReader(file)}
+    by_file_name = read(
+        'tensor X(sample, emission, excitation) = load("FDOM", split_names="_")'
+        '| sample_log("verifyMatches.csv") | correct_inner_filter("CDOM", column="Source", limit=99)',
+        folder,
+    ).datasets["X"]
+    assert by_file_name.axes[0].labels[6:8] == ("CoupGrisou100x", "Canon100x")
+    assert "02.BunkerIPA_50x for BunkerIPA50x" in by_file_name.notes[-1]
     beers = [beer for path in sorted((folder / "FDOM").iterdir()) for beer in path.stem[3:].split("_")]
     rows = [
         f"{label},{absorbance_of[beer]},{100 if '100x' in beer else 50}"
