@@ -41,6 +41,9 @@ def _measure(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> Iterator[tu
         rule, target = restriction.rule, restriction.target
         if rule.hard:
             violation = float(rule.violation(np.ascontiguousarray(target.evaluate(unknowns).T)))
+            if violation and isinstance(rule, Box):  # entries fixed at zero have no size of their own
+                whole = np.abs(ir.Image(target.parts).evaluate(unknowns)).max()
+                violation *= float(np.abs(target.evaluate(unknowns)).max() / whole) or 1.0 if whole else 1.0
             yield restriction.origin, violation, 0.0 if is_plain_bound(restriction) else TOLERANCE
     for tie in model.ties:
         if tie.sd is None:

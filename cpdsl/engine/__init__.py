@@ -34,6 +34,7 @@ class Outcome:
     interrupted: bool
 
 
+@np.errstate(all="ignore")  # a start that overflows is stopped at its last sound point
 def run(plan: Plan, runtime: Runtime) -> Outcome:
     search, watch = plan.search, Watch(runtime.progress, runtime.checkpoint)
     sources = [exact_source(tensor, runtime.tasks) for tensor in plan.tensors]

@@ -15,6 +15,7 @@ from cpdsl.plan import Family
 
 MOST_CANDIDATES = 120
 MOST_CELLS = 3e6  # in the candidates' variables together
+SIGN_DRAWS = 4
 FINALISTS = 6
 
 Order = tuple[tuple[int, ...], ...]  # for each family, the component that goes in each column
@@ -39,6 +40,10 @@ def best_arrangement(
     )
     orders = list(dict.fromkeys(drawn))[:room]
     best, order = _audition(adoption, families, factors, state, orders, watch)
+    if adoption.has_signs:  # rules that link columns also care about their relative signs
+        turned = (orders * SIGN_DRAWS)[:room] if count <= room / 2 else [order] * 2 * SIGN_DRAWS
+        rival, rival_order = _audition(adoption, families, factors, state, turned, watch, rng)
+        best, order = (rival, rival_order) if rival.cost[0] < best.cost[0] else (best, order)
     for _ in range(0 if count <= room else 2 * max(len(family.classes) for family in families)):
         nearby = list(dict.fromkeys(_neighbours(order, families)))
         nearby = [nearby[n] for n in rng.permutation(len(nearby))[:room]]
@@ -76,13 +81,16 @@ def _audition(
     state: State,
     orders: list[Order],
     watch: Watch,
+    rng: np.random.Generator | None = None,
 ) -> tuple[Starts, Order]:
     copies = np.zeros(len(orders), int)
     candidates = take(factors, copies)
     for place, family in enumerate(families):
         columns = np.array([order[place] for order in orders])
         candidates |= {name: factors[name][0][columns] for name in family.variables}
-    tried = descend(adoption.problem, Starts.fresh(adoption(candidates, take(state, copies))), 0, 3, watch)
+    tried = descend(
+        adoption.problem, Starts.fresh(adoption(candidates, take(state, copies), rng)), 0, 3, watch
+    )
     finalists = np.argsort(tried.cost, kind="stable")[:FINALISTS]
     tried = descend(adoption.problem, tried.take(finalists), 1e-4, 25, watch)
     winner = int(tried.cost.argmin())

@@ -40,7 +40,7 @@ def finish(exact: Problem, quick: Problem, rivals: Starts, watch: Watch) -> Star
 
 
 def _is_costly(exact: Problem) -> bool:
-    if any(type(term.source) is not Source for term in exact.data):
+    if any(term.source.is_revised for term in exact.data):
         return False
     work = 0.0
     for term in exact.data:

@@ -28,7 +28,8 @@ def residuals(plan: Plan, variables: Mapping[str, np.ndarray] | None, name: str)
         factors = DataTerm(tensor, source).factors(_state(variables))
         cells, model = source.revised(factors).cells if tensor.correlation else cells, model_cells(factors)
     weights = slab_weights(cells, slice(None))
-    return (np.asarray(cells.weighted) - weights * model) / np.sqrt(np.where(weights > 0, weights, np.nan))
+    residual = (np.asarray(cells.weighted) - weights * model) / np.sqrt(np.where(weights > 0, weights, 1))
+    return np.where(weights > 0, residual, np.nan)
 
 
 def column_curvatures(plan: Plan, variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 
 PATIENCE = 2  # sweeps without progress before a start counts as converged
-DIVERGED = 1e12  # times the cost of a model that is all zero
+DIVERGED = 1e3  # times the cost of a model that is all zero
 RACE_EVERY = 10
 RACE_HORIZON = 2000  # a start is hopeless if at its present pace it needs more sweeps than this to catch up
 
@@ -59,10 +59,9 @@ def descend(problem: Problem, starts: Starts, tolerance: float, limit: int, watc
     run = _Run(problem, starts, budget, tolerance)
     watch.begin(run.groups)
     try:
-        with np.errstate(all="ignore"):  # a start that overflows is stopped at its last finite point
-            while len(run.live["start"]):
-                run.step()
-                watch.tick(run.groups, run.log["costs"], tolerance)
+        while len(run.live["start"]):
+            run.step()
+            watch.tick(run.groups, run.log["costs"], tolerance)
     except (KeyboardInterrupt, np.linalg.LinAlgError) as stop:
         watch.interrupted = isinstance(stop, KeyboardInterrupt)
         run.retire(np.ones(len(run.live["start"]), bool))
@@ -82,6 +81,7 @@ class _Run:
         self.noise = problem.total * (0.0 if problem.is_exact else 3e-15)
         self.perfect = problem.total * max((tolerance / 100) ** 2, 1e-28 if problem.is_exact else 1e-14)
         self.feasible = max(0.01 * tolerance**0.5, 1e-10)
+        self.huge = 1e30 * max(1, *(term.source.total**0.5 for term in problem.data))
         count = len(budget)
         self.point, self.trial, self.final = dict(starts.state), dict(starts.state), dict(starts.state)
         self.live = {
@@ -106,11 +106,14 @@ class _Run:
         swept = problem.sweep(self.trial)
         cost = problem.cost(swept)
         gain = live["cost"] - cost
-        is_finite = np.abs(cost) < np.maximum(DIVERGED * problem.total, 2 * np.abs(live["cost"]))
-        is_plain = live["streak"] <= 1  # no momentum yet, so the sweep is taken even if the cost rose
-        accepted = is_finite & (is_plain | (gain >= 0))
+        ceiling = np.maximum(DIVERGED * problem.total, 2 * live["cost"])
+        is_sound = (cost < ceiling) & (cost > -1e-6 * problem.total)  # else cancellation has eaten its digits
+        is_plain = live["streak"] <= 1  # no momentum yet
+        accepted = is_sound & (gain >= 0 if problem.is_monotone else is_plain | (gain >= 0))
         is_calm = np.abs(gain) <= self.tolerance * np.abs(cost) + self.noise
         calm = np.where(is_calm, live["calm"] + 1, live["calm"] * ~accepted)
+        if problem.is_monotone:  # such a sweep can only fail by rounding, so nothing more is to be gained
+            calm[is_plain & is_sound & ~accepted] = PATIENCE
         streak = (live["streak"] + 1) * accepted if self.search.extrapolate else live["streak"]
         if not accepted.all():
             cost = np.where(accepted, cost, live["cost"])
@@ -130,9 +133,14 @@ class _Run:
         converged = ((calm >= PATIENCE) | (np.abs(cost) <= self.perfect)) & (
             problem.gap(swept) <= self.feasible
         )
-        stopped = converged | (live["budget"] <= sweeps) | (is_plain & ~is_finite)
+        stopped = converged | (live["budget"] <= sweeps) | (is_plain & ~is_sound)
         if self.search.refine and sweeps % RACE_EVERY == 0:
             stopped |= self._is_hopeless(sweeps)
+        if sweeps % RACE_EVERY == 0:  # sizes can run away between factors while the cost stays put
+            stopped |= (
+                np.max([np.abs(swept[name]).max(axis=(1, 2)) for name in problem.variables], axis=0)
+                > self.huge
+            )
         if stopped.any():
             self.ended["converged"][live["start"]] = converged
             self.retire(stopped)

@@ -31,6 +31,12 @@ class Problem:
             ]
             for name in self.variables
         }
+        # Whether a sweep without momentum is sure not to raise the cost.
+        self.is_monotone = (
+            all(u.search.refine and not u.block.splits and u.block.update != "atoms" for u in updates)
+            and all(len(indices) == 1 for uses in self._uses.values() for _, indices in uses)
+            and not any(term.source.is_revised for term in self.data)
+        )
         self._is_complex = any(update.block.is_complex for update in updates) or any(
             term.source.cells.weighted.dtype.kind == "c" for term in self.data
         )

@@ -16,6 +16,8 @@ from cpdsl.runtime import Tasks
 class Robust(Source):
     """The Cauchy cost, `scale² log(1 + residual² / scale²)` on weighted residuals."""
 
+    is_revised = True
+
     def __init__(self, cells: Cells, tasks: Tasks, scale: float) -> None:
         super().__init__(cells, tasks)
         self.scale = scale
@@ -48,6 +50,8 @@ class Conditioned(Source):
     The whitened cost of the observed cells is the least whitened cost over all values of the missing
     ones. So each sweep first sets the missing residuals to their conditional mean. Factors come whitened.
     """
+
+    is_revised = True
 
     def __init__(self, cells: Cells, tasks: Tasks, correlation: Correlation) -> None:
         super().__init__(cells, tasks)

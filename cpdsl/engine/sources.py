@@ -16,6 +16,8 @@ from cpdsl.runtime import Tasks
 class Source:
     """G has shape `[start, column, column, row]`, with a single row where all rows share it."""
 
+    is_revised = False  # before each sweep, and so for one start at a time
+
     def __init__(
         self, cells: Cells, tasks: Tasks, compressed: Contraction | None = None, gain: float = 1.0
     ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.terms import DataTerm, Pull, Term
 from cpdsl.engine.views import State, evaluate
-from cpdsl.kernels.linalg import TINY, column_norms, unit_columns
+from cpdsl.kernels.linalg import column_norms, unit_columns
 from cpdsl.plan import Block, Given, Relaxation, View
 
 ADOPTION_ROUNDS = 40
@@ -31,10 +31,11 @@ def random_state(problem: Problem, generators: Sequence[np.random.Generator]) ->
     state = {b.variable: unit_columns(np.stack([_draw(b, rng) for rng in generators])) for b in blocks}
     for term in problem.data:
         factors = term.factors(state)
+        overlaps = np.prod([factor.conj() @ factor.mT for factor in factors], axis=0).real
         size = np.sqrt(
-            np.prod([factor.conj() @ factor.mT for factor in factors], axis=0).sum(axis=(1, 2)).real
-        )
-        growth = np.sqrt(term.source.total) / np.maximum(size, TINY)
+            np.maximum(overlaps.sum(axis=(1, 2)), overlaps.trace(axis1=1, axis2=2))
+        )  # they may cancel
+        growth = np.sqrt(term.source.total) / np.where(size > 0, size, 1)
         carrier = term.tensor.carrier
         views = term.views if carrier is None else [term.views[carrier]]
         names = [view.variables[0] for view in views if view.variables]
@@ -84,8 +85,11 @@ class Adoption:
         firm = {name for term in relaxed.data if len(term.views) > 2 for name in _names(term)[1]}
         self.trust = {name: 1.0 if name in firm or not firm else 1e-3 for name in self.views}
 
-    def __call__(self, factors: State, state: State) -> State:
+    def __call__(self, factors: State, state: State, rng: np.random.Generator | None = None) -> State:
+        """With `rng`, signs that no single column's rules decide are drawn at random."""
         gains = {name: _orientation(factors[name]) for name in self.views}
+        if rng and self.has_signs:
+            gains = {name: gain * rng.choice([-1, 1], gain.shape) for name, gain in gains.items()}
         if self.has_signs:
             self._choose_signs(factors, gains, state)
         earlier = np.zeros(())

@@ -38,7 +38,7 @@ class DataTerm:
         self._memo, self._last_mode = Memo(), 0
 
     def begin_sweep(self, state: State) -> None:
-        if type(self.source) is not Source:
+        if self.source.is_revised:
             self._current = self.source.revised(self.factors(state))
 
     def factors(self, state: State) -> list[np.ndarray]:

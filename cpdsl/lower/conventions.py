@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def conventional(
             _move(values, column, partners, np.sign(lean) if lean else 1.0)
     for restriction in deferred:
         _meet(restriction, values, freedom, sizes)
-    _sort(values, freedom)
+    _sort(values, freedom, deferred)
     return values
 
 
@@ -154,9 +155,11 @@ def _meet(
             _move(values, column, sizes[column], 1 / multiplier)
 
 
-def _sort(values: Values, freedom: Freedom) -> None:
+def _sort(values: Values, freedom: Freedom, deferred: Sequence[Restriction]) -> None:
     """Largest first, among components that the model treats alike."""
     model = freedom.model
+    if deferred:
+        freedom = Freedom(replace(model, restrictions=(*model.restrictions, *deferred)))
     links: dict[Column, list[Column]] = defaultdict(list)
     for tie in model.ties:
         left, right = freedom.behind(tie.left), freedom.behind(tie.right)

@@ -58,7 +58,7 @@ def _regions(unknown: Unknown, restrictions: Sequence[Restriction]) -> dict[Regi
     for rows, group in by_rows.items():
         spans = [tuple(all_or(r.target.columns, unknown.shape[1]).tolist()) for r in group]
         if len(set(spans)) > 1 and all(
-            r.rule.order_free and r.rule.splits_by in ("entry", "column") for r in group
+            r.rule.splits_by in ("entry", "column") and r.rule.column(0) is r.rule for r in group
         ):
             covers: dict[tuple[int, ...], list[int]] = defaultdict(list)
             for column in range(unknown.shape[1]):

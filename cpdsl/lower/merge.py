@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from cpdsl.constraints import EqualEntries
+from cpdsl.constraints import Box, EqualEntries
 from cpdsl.errors import mistake
 from cpdsl.ir import Image, Known, Model, Restriction, Tie, Unknown
-from cpdsl.lower.images import all_or
+from cpdsl.lower.images import all_or, source_columns, tidy
 from cpdsl.plan import Step
 
 
@@ -29,6 +29,7 @@ def merge(model: Model, steps: list[Step]) -> tuple[Model, dict[str, Image]]:
 
     PARAFAC2 slices of different length are also padded to one length here.
     """
+    model = replace(model, restrictions=tuple(map(_through_copies, model.restrictions)))
     images = {unknown.name: _padded(unknown) for unknown in model.unknowns}
     equations = [tie for tie in model.ties if tie.sd is None]
     if not equations and all(image.rows is None for image in images.values()):
@@ -50,6 +51,19 @@ def merge(model: Model, steps: list[Step]) -> tuple[Model, dict[str, Image]]:
         decision = f"{'; '.join(tie.origin.text for tie in own)}: the equal entries are found once."
         steps.append(Step("Coupling", decision, "The equation then holds exactly, at no cost."))
     return _substituted(model, images, extra), images
+
+
+def _through_copies(restriction: Restriction) -> Restriction:
+    """A set on each column of `Cc @ blocks(...)` is the same set on columns of `Cc`, where it is exact."""
+    target, rule = restriction.target, restriction.rule
+    last, source = target.parts[-1], source_columns(target)
+    is_by_column = rule.hard and rule.splits_by in ("entry", "column") and rule.column(0) is rule
+    if not (source and isinstance(last, Known) and np.isin(last.values, (0, 1)).all()):
+        return restriction
+    if not is_by_column and not isinstance(rule, Box):
+        return restriction
+    columns = np.unique(source[1]) if is_by_column else source[1]
+    return replace(restriction, target=tidy(Image(target.parts[:-1], target.rows, columns)))
 
 
 def _require_selections(tie: Tie) -> None:

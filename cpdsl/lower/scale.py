@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpdsl.constraints import Norm, Rule, combine
-from cpdsl.errors import Diagnostic, mistake
+from cpdsl.errors import CpdslError, Diagnostic, mistake
 from cpdsl.ir import Image, Known, Model, Origin, Restriction, Tie
 from cpdsl.kernels.linalg import unit_columns
 from cpdsl.lower.freedom import Column, Freedom, factor_names
@@ -72,6 +72,13 @@ def _size_ties(model: Model, steps: list[Step]) -> Model:
             columns = freedom.behind(side)
             chosen = [n for n, c in enumerate(columns) if c.uses and c not in sized and not _is_pinned(c)]
             sized.update(columns)
+            for limit in (limit for n in chosen for limit in columns[n].limits if limit.rule.enforced):
+                message = f"{tie.origin.text} sets the size of the columns that it compares, so {limit.origin.text} cannot."
+                related = (limit.origin.span,) if limit.origin.span else ()
+                remedy = "Drop the limit on their size; a bound of 0 may stay."
+                raise CpdslError(
+                    Diagnostic("contradiction", message, remedy, tie.origin.span, related=related)
+                )
             if chosen:
                 size = side.shape[0] ** 0.5
                 added.append(

@@ -33,7 +33,7 @@ def cross_product_spread(result):
 
 @pytest.mark.parametrize("ragged", [False, True])
 @pytest.mark.parametrize(
-    "constraints", ["A >= 0", POSITIVE, f"{POSITIVE}, unimodal(B)", f"{POSITIVE}, smooth(B, 0.01)"]
+    "constraints", ["", "A >= 0", POSITIVE, f"{POSITIVE}, unimodal(B)", f"{POSITIVE}, smooth(B, 0.01)"]
 )
 def test_shifted_peaks_are_resolved(ragged, constraints):
     (scores, _, spectra), exact, data = chromatograms(np.random.default_rng(2), ragged)

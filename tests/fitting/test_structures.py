@@ -49,6 +49,7 @@ def test_splines(statement, rng):
     [
         "known H = [[1, 1, 0, 0], [0, 0, 1, 1]]\nC = Cc @ H",
         "C = Cc @ blocks(2, 2)",
+        "C = Cc @ blocks(2, 2), C >= 0, unimodal(C)",
         "C = Cc @ blocks(2, 2), Cc >= 0, A >= 0, B >= 0",
         "unknown H[2, 4]\nC = Cc @ H",
         "unknown H[2, 4]\nC = Cc @ H, H[1, 3:4] = 0, H[2, 1:2] = 0",

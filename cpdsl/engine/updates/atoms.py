@@ -20,7 +20,13 @@ class Atoms(Update):
         box = next((rule for rule in block.atom_rules if isinstance(rule, Box)), None)
         self.boxes: list[Rule | None] = [box.column(r) if box else None for r in range(block.shape[0])]
 
+    def refit(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        return self._choose(quadratic, x, x == 0)
+
     def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        return self._choose(quadratic, x, np.zeros(x.shape, bool))
+
+    def _choose(self, quadratic: Quadratic, x: np.ndarray, barred: np.ndarray) -> np.ndarray:
         diagonal = np.broadcast_to(quadratic.diagonal(), x.shape) + TINY
         chosen = np.argpartition(-(np.abs(x) ** 2) * diagonal, self.count - 1, axis=2)[..., : self.count]
         x = x.copy()
@@ -28,10 +34,10 @@ class Atoms(Update):
             own = x[:, r : r + 1]
             own[...] = 0
             wanted = (quadratic.linear - quadratic.times(x))[:, r]
-            taken = np.zeros(wanted.shape, bool)
+            taken = barred[:, r]
             if self.no_repeats:
                 # Later columns give way, since they may hold any atom after an extrapolation.
-                taken = (x[:, :r] != 0).any(axis=1)
+                taken = taken | (x[:, :r] != 0).any(axis=1)
             own[:, 0] = _pursue(quadratic.column(r), wanted, diagonal[:, r], chosen[:, r], box, taken)
         return x
 

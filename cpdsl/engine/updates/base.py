@@ -20,6 +20,10 @@ class Update:
         """A new array that obeys the block's own rule, with a lower cost. `x` itself need not obey it."""
         raise NotImplementedError
 
+    def refit(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
+        """`improve`, without changing any discrete choice."""
+        return self.improve(quadratic, x)
+
     def __call__(self, quadratic: Quadratic, state: State) -> State:
         """The entries of the state that change."""
         return {self.block.variable: self.improve(quadratic, state[self.block.variable])}

@@ -61,7 +61,7 @@ class Split(Update):
         super().__init__(block, search)
         self.inner = inner_update
         # The variable is delivered as its first copy, so that bounds and fixed entries hold exactly.
-        self.delivers_copy = block.splits[0].view.is_bare and block.own is None
+        self.delivers_copy = block.splits[0].view.is_bare and block.update == "solve"
 
     def _key(self, what: str, index: int | str = "") -> str:
         return f"{self.block.variable}/{what}{index}"
@@ -100,7 +100,9 @@ class Split(Update):
         metric = metric_for(rule, curvature, np.add)
         return np.broadcast_to(metric, (*curvature.shape[:2], metric.shape[2]))
 
-    def _minimiser(self, quadratic: Quadratic, copies: Sequence[_Copy]) -> Callable[[np.ndarray], np.ndarray]:
+    def _minimiser(
+        self, quadratic: Quadratic, copies: Sequence[_Copy], improve: Callable[..., np.ndarray]
+    ) -> Callable[[np.ndarray], np.ndarray]:
         pulls = [copy.image.piece(diagonal_gram(copy.metric)) for copy in copies]
         whole = quadratic._replace(pieces=_gathered([*quadratic.pieces, *pulls]))
         solve = whole.solver(self.memo, reused=True) if isinstance(self.inner, Solve) else None
@@ -111,7 +113,7 @@ class Split(Update):
                 linear = linear + copy.image.backward(copy.weights * (copy.values - copy.dual))
             linear = linear.real if quadratic.is_real else linear
             if solve is None:
-                return self.inner.improve(whole._replace(linear=linear), x)
+                return improve(whole._replace(linear=linear), x)
             return x + solve(linear - whole.times(x))
 
         return minimise
@@ -120,7 +122,7 @@ class Split(Update):
         x = origin = state[self.block.variable]
         stiffness = state.get(self._key("stiffness"), np.ones(len(x)))
         copies = self._copies(quadratic, state, stiffness)
-        minimise = self._minimiser(quadratic, copies)
+        minimise = self._minimiser(quadratic, copies, self.inner.improve)
         for _ in range(ROUNDS):
             x = minimise(x)
             for copy in copies:
@@ -159,7 +161,7 @@ class Split(Update):
         weight = np.minimum(weight, 1e12 * weight.min())
         stay = Quadratic(weight * x, (Piece(diagonal_gram(weight)),), not self.block.is_complex)
         copies = self._copies(stay, plain, np.full(len(x), 100.0))
-        minimise = self._minimiser(stay, copies)
+        minimise = self._minimiser(stay, copies, self.inner.refit)
         for attempt in range(2):
             best, least = x, np.inf
             for _ in range(SETTLING_ROUNDS):
@@ -182,7 +184,7 @@ def _nearest_to_all(start: np.ndarray, copies: Sequence[_Copy]) -> np.ndarray:
     from scipy.optimize import minimize
 
     size = np.linalg.norm(start)
-    unit = sum(inner(copy.values, copy.weights * copy.values).sum() for copy in copies) * SETTLED**2
+    unit = sum(inner(copy.values, copy.weights * copy.values).sum() for copy in copies) * SETTLED**2 + TINY
 
     def unpacked(flat: np.ndarray) -> np.ndarray:
         return size * flat.view(start.dtype).reshape(start.shape)
