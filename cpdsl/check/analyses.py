@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from cpdsl import tree
-from cpdsl.arguments import bind, real, whole
+from cpdsl.arguments import real, whole
 from cpdsl.check import alignment, axes
 from cpdsl.check.decompositions import Decomposition
 from cpdsl.check.findings import Skipped, conflict, counted, listed
 from cpdsl.check.noise import mode_named, tensor_named
 from cpdsl.check.operand import Operand
 from cpdsl.check.scope import Scope
+from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake, suggest
@@ -67,7 +68,7 @@ class AnalysisReader:
         return {"tensor": each.name, "mode": mode}, axis
 
     def _split_half(self, call: tree.Call) -> dict[str, Any]:
-        given = bind(call, ["mode"], ["style", "groups", "threshold", "tensor"], required=1)
+        given = bind_word(call, ["mode"], ["style", "groups", "threshold", "tensor"], required=1)
         style = str(given.get("style", "group" if "groups" in given else "alternating")).strip('"')
         if style not in STYLES:
             remedy = suggest(style, STYLES) or f"The styles are {listed(STYLES)}."
@@ -110,7 +111,7 @@ class AnalysisReader:
         return groups
 
     def _jackknife(self, call: tree.Call) -> dict[str, Any]:
-        given = bind(call, ["mode"], ["segments", "tensor"], required=1)
+        given = bind_word(call, ["mode"], ["segments", "tensor"], required=1)
         segments = whole(given["segments"], self._scope.params, least=2) if "segments" in given else None
         return self._resampled(given, least=segments or 3)[0] | {"segments": segments}
 
@@ -126,7 +127,7 @@ class AnalysisReader:
 
     def _calibrate(self, call: tree.Call) -> dict[str, Any]:
         scope = self._scope
-        given = bind(call, ["factor", "concentrations"], ["sd"], required=2)
+        given = bind_word(call, ["factor", "concentrations"], ["sd"], required=2)
         sd = real(given["sd"], scope.params) if "sd" in given else 0.0
         if sd < 0:
             raise mistake("bad-sd", f"sd cannot be {sd:g}.", "Write 0 or more.", given["sd"].span)

@@ -3,13 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from cpdsl import tree
 from cpdsl.arguments import Params, bind, whole
 from cpdsl.check import limits
 from cpdsl.check.findings import Findings, Skipped, conflict, counted, listed, sized
 from cpdsl.check.statements import Statements
+from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
-from cpdsl.dataset import Axis, Dataset, Inputs
+from cpdsl.dataset import Axis, Dataset, Inputs, slabs
 from cpdsl.errors import Span, mistake, suggest
 from cpdsl.ir import Origin, Varying
 
@@ -159,7 +162,9 @@ def _fit_for_use(found: Decomposition, inputs: Inputs) -> Dataset:
             "all-missing", f"Every cell of {name} is missing.", "Check the file, and any mask step."
         )
     if not math.isfinite(survey.sum_squares):
-        message = f"{name} holds infinite values, or values too large to square."
+        message = (
+            f"{name} holds infinite values, or values too large to square{_where_too_large(found, data)}."
+        )
         raise mistake("infinite-data", message, "Leave saturated cells empty, so that they count as missing.")
     if survey.sum_squares == 0:
         message = f"Every observed cell of {name} is zero, so there is nothing to fit."
@@ -167,8 +172,17 @@ def _fit_for_use(found: Decomposition, inputs: Inputs) -> Dataset:
     return data
 
 
+def _where_too_large(found: Decomposition, data: Dataset) -> str:
+    for rows, block in slabs(data.values):
+        if (is_large := abs(block) > 1e150).any():
+            first, *others = np.unravel_index(is_large.argmax(), block.shape)
+            places = zip(found.modes, data.axes, (rows.start + first, *others), strict=True)
+            return ", first at " + ", ".join(f"{mode} {axis.names()[row]}" for mode, axis, row in places)
+    return ""
+
+
 def _read_parafac2(call: tree.Call, decompositions: list[Decomposition], findings: Findings) -> None:
-    given = bind(call, ["factor", "across"], required=2)
+    given = bind_word(call, ["factor", "across"], required=2)
     factor, across = str(given["factor"]), str(given["across"])
     names = [name for each in decompositions for name in each.factor_names]
     for node in given.values():

@@ -13,7 +13,7 @@ from cpdsl.check.findings import Skipped, conflict, listed, sized
 from cpdsl.check.operand import Operand, constant
 from cpdsl.check.scope import Scope
 from cpdsl.check.statements import function_of
-from cpdsl.check.vocabulary import misplaced
+from cpdsl.check.vocabulary import bind_word, misplaced
 from cpdsl.dataset import Axis, Dataset, slabs
 from cpdsl.errors import Span, mistake, suggest
 from cpdsl.ir import Noise
@@ -206,7 +206,7 @@ def _covariance(given: tree.Expression, each: Decomposition, mode: int, scope: S
     if isinstance(given, tree.Call):
         if given.function.name != "ar1":
             raise misplaced(given, ["ar1", "estimate"])
-        correlation = real(bind(given, ["correlation"], required=1)["correlation"], scope.params)
+        correlation = real(bind_word(given, ["correlation"], required=1)["correlation"], scope.params)
         if not -1 < correlation < 1:
             message = f"The correlation of neighbouring rows cannot be {correlation:g}."
             raise mistake(

@@ -102,6 +102,8 @@ class Scope:
             case tree.Operation():
                 return self._multiple(expression, rows)
         remedy = "Write the name of a matrix, or a selection such as A[:, 1]."
+        if isinstance(expression, tree.Text):
+            remedy = f"Give the file a name, known K = load({text}), and write K here."
         raise mistake("not-a-matrix", f"A matrix is needed here, not {text}.", remedy, expression.span)
 
     def select(self, whole: Operand, selection: tree.Selection) -> Operand:
@@ -140,6 +142,10 @@ class Scope:
         if values.ndim > 2 or values.size == 0:
             message = f"{name} is {sized(values.shape)}, but is used as a matrix or vector."
             raise mistake("not-a-matrix", message, "Check the file, and which variable or sheet is loaded.")
+        if data.notes:
+            sides = zip(("rows", "columns"), data.axes, strict=False)
+            shown = [f"{side} {axes.summary(axis)}" for side, axis in sides if not axes.is_bare(axis)]
+            self.findings.note("; ".join([f"{name}: {sized(values.shape)}", *shown, *data.notes]) + ".")
         return constant(name, values if values.ndim == 2 else values.reshape(-1, 1), *data.axes)
 
     def _settled(self, name: str) -> tuple[Axis, Axis]:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from cpdsl import tree
-from cpdsl.arguments import bind
 from cpdsl.check.findings import Findings, conflict
-from cpdsl.check.vocabulary import ANALYSES, MEASURES, PROPERTIES, misplaced
+from cpdsl.check.vocabulary import ANALYSES, MEASURES, PROPERTIES, bind_word, misplaced
 from cpdsl.check.walk import origin_of
 from cpdsl.errors import mistake
 from cpdsl.ir import Origin
@@ -47,6 +46,10 @@ def sort_statements(file: tree.ModelFile, findings: Findings) -> Statements:
         # A call declares nothing, so a mistake in it excuses no other.
         with findings.attempt(statement.span, unread=None if isinstance(statement, tree.Call) else statement):
             match statement:
+                case tree.Relation(operands=(tree.Call() as left, right)) if function_of(right) == "load":
+                    findings.unread.add(left.function.name)
+                    message = "This looks like data, but the word tensor is missing."
+                    raise mistake("missing-keyword", message, f"Write tensor {statement}")
                 case tree.Relation():
                     _sort_relation(statement, found)
                 case tree.Distribution():
@@ -95,7 +98,7 @@ def _sort_distribution(statement: tree.Distribution, found: Statements) -> None:
     if model.function.name == "cp":
         found.decompositions.append(statement)
     elif model.function.name == "normal":
-        given = bind(model, ["mean", "sd"], required=2)
+        given = bind_word(model, ["mean", "sd"], required=2)
         found.equations.append(Equation(statement.subject, given["mean"], origin_of(statement), given["sd"]))
     else:
         raise misplaced(model, ["cp", "normal"])

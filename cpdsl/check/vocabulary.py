@@ -1,8 +1,10 @@
 """The words of the language, and what to say when one is misspelt or stands in the wrong place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from cpdsl import tree
+from cpdsl.arguments import bind
 from cpdsl.constraints import DECLARATIONS
 from cpdsl.errors import CpdslError, mistake, suggest
 
@@ -45,6 +47,20 @@ _OTHER_WORDS = {
     }.items()
     for word in words.split()
 }
+
+
+def bind_word(
+    call: tree.Call, positional: Sequence[str], named: Sequence[str] = (), required: int = 0
+) -> dict[str, tree.Expression]:
+    """As `bind`, with an example where an argument is missing."""
+    try:
+        return bind(call, positional, named, required)
+    except CpdslError as error:
+        (found,) = error.diagnostics
+        if found.code != "missing-argument":
+            raise
+        remedy = f"It is written like this: {_EXAMPLES[call.function.name]}"
+        raise CpdslError(replace(found, remedy=remedy)) from None
 
 
 def misplaced(call: tree.Call, expected: Iterable[str]) -> CpdslError:

@@ -10,7 +10,9 @@ MOST_RANKS = 100
 def assignment(text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
     if not (name.strip() and value):
-        raise ArgumentTypeError(f"write a name, = and a value, with no spaces, not {text!r}")
+        raise ArgumentTypeError(
+            f"write a name, = and a value, with no spaces, as in X=new or lam=0.2, not {text!r}"
+        )
     return name.strip(), value
 
 

@@ -117,7 +117,25 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     instead.add_argument("--check", action="store_true", help="exit with 2 if the layout would change")
     command("editing.schema", "Print the JSON Schema of YAML models, for editors.")
 
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
     if arguments and arguments[0] not in commands.choices and not arguments[0].startswith("-"):
         remedy = suggest(arguments[0], commands.choices) or f"The commands are {', '.join(commands.choices)}."
+        if arguments[0].lower().endswith((".cpd", ".yaml", ".yml")):
+            remedy = f"Say what to do with it, as in: cpdsl fit {arguments[0]}"
         raise mistake("bad-arguments", f"cpdsl has no command {arguments[0]}.", remedy)
-    return parser.parse_args(arguments or ["--help"])
+    options, extra = parser.parse_known_args(arguments or ["--help"])
+    if extra:
+        raise mistake(
+            "bad-arguments",
+            f"cpdsl {arguments[0]} does not take {extra[0]}.",
+            _instead(arguments[0], extra[0]),
+        )
+    return options
+
+
+def _instead(command: str, extra: str) -> str:
+    if extra.partition("=")[0] in ("--rank", "--starts", "--seed"):
+        return "That is set in the model file. To compare ranks: cpdsl scan MODEL --rank 2:8"
+    quoting = 'Put a pattern, or a path with spaces, in quotes: "my data/*.csv". ' * (extra[:1] != "-")
+    return f"{quoting}See: cpdsl {command} --help"

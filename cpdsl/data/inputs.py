@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,11 @@ from cpdsl import arguments, tree
 from cpdsl.arguments import Params
 from cpdsl.data import readers
 from cpdsl.data.prepare import Prepared, Scope, Surroundings, prepare, read_steps
+from cpdsl.data.prepare.pipeline import STEPS
 from cpdsl.data.readers.context import read_call
 from cpdsl.data.readers.groups import groups_from_file, groups_from_python
 from cpdsl.data.readers.loading import read_paths
+from cpdsl.data.readers.matrix import TEXT_COLUMNS
 from cpdsl.dataset import Axis, Dataset, Inputs, Memory
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
 
@@ -47,6 +49,11 @@ def read_inputs(
         for name in supplied
         if name not in declarations and name not in file.unread_names
     ]
+    diagnostics += [
+        _loose_step(statement, file.syntax)
+        for statement in file.statements
+        if isinstance(statement, tree.Call) and statement.function.name in STEPS
+    ]
     files: list[str] = []
     knowns: dict[str, Dataset] = {}
     tensors: dict[str, Prepared] = {}
@@ -54,7 +61,7 @@ def read_inputs(
     groups = _names_of_groups(file)
     for name in sorted(declarations, key=lambda name: name not in known_names):  # steps may use knowns
         declaration, given = declarations[name], supplied.get(name)
-        context, data = readers.Context(folder, memory), None
+        context, data = readers.Context(folder, memory, may_be_one_sample=name in (memories or {})), None
         place = (declaration.source or declaration.name).span
         with _collecting(diagnostics, place):
             read = _read_groups if name in known_names & groups else _read
@@ -105,6 +112,14 @@ def _undeclared(name: str, declarations: Mapping[str, Declaration]) -> Diagnosti
     return Diagnostic("unknown-data", message, remedy)
 
 
+def _loose_step(call: tree.Call, syntax: str) -> Diagnostic:
+    remedy = f"Put it right under its tensor, after a bar: | {call}"
+    if syntax == "yaml":
+        remedy = "Move it to the list under its tensor's prepare:"
+    message = f"{call.function} is a step of preparation, and this one belongs to no tensor."
+    return Diagnostic("loose-step", message, remedy, call.function.span)
+
+
 def _read(declaration: Declaration, given: object, params: Params, context: readers.Context) -> Dataset:
     modes = (
         tuple(mode.name for mode in declaration.modes)
@@ -146,18 +161,19 @@ def _read_groups(
     declaration: Declaration, given: object, params: Params, context: readers.Context
 ) -> Dataset:
     """Groups may be words, which no other known may."""
-    try:
-        return _read(declaration, given, params, context)
-    except CpdslError:
-        source = declaration.source
-        if isinstance(given, str | os.PathLike):
-            source = tree.Text(os.path.abspath(os.path.expanduser(given)))
-        elif given is not None:
-            return groups_from_python(given)
-        source = _load(source) if isinstance(source, tree.Text) else source
-        if not isinstance(source, tree.Call):
-            raise
+    source = declaration.source
+    if isinstance(given, str | os.PathLike):
+        source = tree.Text(os.path.abspath(os.path.expanduser(given)))
+    source = _load(source) if isinstance(source, tree.Text) else source
+    with suppress(CpdslError):
+        numbers = _read(declaration, given, params, context)
+        if not any(note.startswith(TEXT_COLUMNS) for note in numbers.notes):
+            return numbers
+    if given is not None and not isinstance(given, str | os.PathLike):
+        return groups_from_python(given)
+    if isinstance(source, tree.Call):
         return groups_from_file(*read_call(source, params, None, context))
+    return _read(declaration, given, params, context)
 
 
 def _load(path: tree.Expression) -> tree.Call:

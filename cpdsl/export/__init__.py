@@ -28,6 +28,11 @@ FORMATS = {
     "svg": Format("figures", "figures for a paper, one file each", figures.write_svg),
     "pdf": Format("figures.pdf", "figures for a paper, one page each", figures.write_pdf),
 }
+_OTHER_WORDS = {
+    "excel": "For Excel, write xlsx.",
+    "csv": "The result folder already has CSV files, in factors and tables.",
+    "png": "Figures come as svg or pdf, which stay sharp at any size.",
+}
 
 
 def export(result: Result, format: str, path: str | os.PathLike[str]) -> list[Path]:
@@ -36,11 +41,17 @@ def export(result: Result, format: str, path: str | os.PathLike[str]) -> list[Pa
     For svg, `path` is the folder of the figures; if it ends in .svg, they go on one sheet.
     """
     if format not in FORMATS:
-        remedy = suggest(format, FORMATS) or f"Choose one of {', '.join(FORMATS)}."
+        remedy = (
+            _OTHER_WORDS.get(format.lower())
+            or suggest(format, FORMATS)
+            or f"Choose one of {', '.join(FORMATS)}."
+        )
         raise mistake("unknown-format", f"There is no export format {format!r}.", remedy)
     path = Path(path)
     is_folder = path.is_dir() or (format == "svg" and path.suffix.lower() != ".svg")
     folder, name = (path, FORMATS[format].default_name) if is_folder else (path.parent, path.name)
+    if not Path(name).suffix:  # without its ending, no program would open it
+        name += Path(FORMATS[format].default_name).suffix
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Written aside first, so that a failure leaves an earlier export whole.

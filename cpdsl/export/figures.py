@@ -1,5 +1,6 @@
 """The report's figures at the size of a journal's page, with text that stays editable."""
 
+import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -73,9 +74,11 @@ def write_sheet(group: Sequence[Figure], path: Path) -> None:
 def write_pdf(result: Result, path: Path) -> None:
     from matplotlib.backends.backend_pdf import PdfPages
 
-    with _styled(), PdfPages(path, metadata={"CreationDate": None}) as pages:
+    content = io.BytesIO()  # on a full disk, matplotlib would fail again as it closes the file
+    with _styled(), PdfPages(content, metadata={"CreationDate": None}) as pages:
         for figure in figures(result):
             pages.savefig(_sheet([figure]))
+    path.write_bytes(content.getvalue())
 
 
 def _sheet(group: Sequence[Figure]) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cpdsl.errors import CpdslError, mistake
-from cpdsl.report.words import methods, software
+from cpdsl.report.words import methods, preparation, software
 from cpdsl.result import FittedTensor, Result, printable
 
 _OPENFLUOR_KEYS = (
@@ -49,6 +49,7 @@ def write_openfluor(result: Result, path: Path) -> None:
         "constraints": ", ".join(entry["statement"] for entry in result.summary["constraints"]),
         "validation": "split-half" if split_half.get("passed") else "",
         "methods": methods(result),
+        "preprocess": preparation(tensor),
     }
     lines = ["#", "# Fluorescence Model", "#"]
     lines += [f"{key}\t{printable(known.get(key, ''))}" for key in _OPENFLUOR_KEYS]

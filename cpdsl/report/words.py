@@ -5,8 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cpdsl.result import Result, Table
+from cpdsl.result import FittedTensor, Result, Table
 from cpdsl.result.verdict import counted, listed, percent
+
+# Each step of preparation, and the part of its note that a reader needs.
+_STEPS = {
+    "crop": ("cropping", ".+"),
+    "exclude": ("exclusion", r"\d+ of \d+ in \w+"),
+    "mask": ("masking", ".+"),
+    "subtract_blank": ("blank subtraction", ""),
+    "raman_units": ("conversion to Raman units", r"excitation [\d.]+, emission [\d.]+ to [\d.]+"),
+    "correct_spectra": ("spectral correction", ""),
+    "correct_inner_filter": ("inner-filter correction", r"highest total absorbance [\d.]+"),
+    "undilute": ("correction for dilution", ""),
+    "remove_scatter": ("scatter removal", ".+"),
+    "normalize": ("normalisation", ".+"),
+    "center": ("centring", ".+"),
+    "scale": ("scaling", ".+"),
+}
 
 
 def fit_table(result: Result) -> Table:
@@ -118,6 +134,17 @@ def software(result: Result) -> str:
     return f"cpdsl {result.summary['record'].get('versions', {}).get('cpdsl', '')}".strip()
 
 
+def preparation(tensor: FittedTensor) -> str:
+    """As a paper tells it: with the settings, and without the names of files and samples."""
+    said = []
+    for step, _, what in (note.partition(": ") for note in tensor.notes):
+        if step in _STEPS:
+            wording, detail = _STEPS[step]
+            found = re.search(detail, what) if detail else None
+            said.append(wording + (f" ({found[0].rstrip('.')})" if found else ""))
+    return listed(said, 99)
+
+
 def methods(result: Result) -> str:
     summary, record = result.summary, result.summary["record"]
     models = []
@@ -128,10 +155,11 @@ def methods(result: Result) -> str:
         size += f", {_missing(fit):.3g}% of values missing" * bool(fit["missing"])
         models.append(f"a {kind} model with {counted(fit['rank'], 'component')} to {name} ({size})")
     sentences = [f"Using {software(result)}, we {'jointly ' * (len(models) > 1)}fitted {listed(models, 99)}."]
+    if "prediction" in summary:
+        sentences.append("Only the scores were fitted; the other loadings were those of an earlier model.")
     for name, tensor in result.tensors.items():
-        steps = [note.split(": ", 1) for note in tensor.notes if re.match(r"[a-z_]+: ", note)]
-        if said := [f"{step.replace('_', ' ')} ({what.rstrip('.')})" for step, what in steps]:
-            sentences.append(f"{name} was prepared by these steps: {listed(said, 99)}.")
+        if said := preparation(tensor):
+            sentences.append(f"{name} was prepared by these steps: {said}.")
     if any(tensor.scaling for tensor in result.tensors.values()):
         sentences.append(
             "The data were scaled for the fit, and the scaling was undone in the reported factors."

@@ -53,6 +53,10 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
         return Verdict("bad", "Do not use this model yet: the fit did not converge.", findings)
     if "bad" in levels:
         return Verdict("bad", "Do not use this model yet: a constraint does not hold.", findings)
+    if "prediction" in summary:
+        if "warning" in levels:
+            return Verdict("warning", "The new samples are scored, but read the warnings first.", findings)
+        return Verdict("good", "The new samples are scored, and are like the fitted ones.", findings)
     if "warning" in levels:
         return Verdict("warning", "The fit converged, but read the warnings before you use it.", findings)
     if "split_half" in summary["analyses"]:
@@ -67,7 +71,7 @@ def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
     for warning in summary["warnings"]:
         if warning["code"] in _SAID_ELSEWHERE:
             yield "bad", advice(warning)
-    if summary["converged"]:
+    if summary["converged"] and "prediction" not in summary:
         reached = f"{summary['starts_at_best']} of {counted(summary['starts'], 'start')} reached the best fit"
         yield "good", f"Converged in {counted(summary['iterations'], 'iteration')}; {reached}."
     if summary["constraints"] and all(constraint["holds"] for constraint in summary["constraints"]):
@@ -85,9 +89,16 @@ def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
         chosen = [f"{number}: {' + '.join(names) or 'none'}" for number, names in enumerate(atoms, 1)]
         yield "note", f"Atoms chosen for {name}, by component: {'; '.join(chosen)}."
 
+    scattered = []
     for analyte, merit in summary["analyses"].get("calibrate", {}).get("analytes", {}).items():
         figures = [f"{key.upper()} {merit[key]:.3g}" for key in ("rmsep", "lod") if merit[key] is not None]
         yield "note", "; ".join([f"{analyte} is component {merit['component']}", *figures]) + "."
+        if len(figures) == 2 and merit["rmsep"] > merit["lod"]:
+            scattered.append(analyte)
+    if scattered:
+        cause = "the standards scatter by more than that, for reasons other than the signal's noise"
+        remedy = "If their concentrations are uncertain, add sd= to calibrate(...)."
+        yield "note", f"The LOD is too hopeful for {listed(scattered)}: {cause}. {remedy}"
 
     split_half = summary["analyses"].get("split_half")
     if split_half and split_half["passed"]:
@@ -104,7 +115,7 @@ def _findings(summary: Mapping[str, Any]) -> Iterator[tuple[Level, str]]:
         if tensor["outliers"]:
             names = listed([outlier["name"] for outlier in tensor["outliers"]])
             yield "note", f"Look next at the outlying samples of {name}: {names}."
-    if not split_half and not summary.get("prediction"):
+    if not split_half and "prediction" not in summary and "calibrate" not in summary["analyses"]:
         first = next(iter(summary["tensors"].values()))
         samples = first["shape"][first["modes"].index(first["sample_mode"])]
         advised = f"add split_half({first['sample_mode']}) to the model"

@@ -42,8 +42,10 @@ def open_result(folder: str | os.PathLike[str]) -> Result:
     folder = Path(folder)
     contents = read_contents(folder)
     if contents is None and not os.path.isfile(current(folder, SUMMARY)):
+        near = (folder.parent / f"{folder.stem}.result", folder.parent)
+        meant = next((f": {other}" for other in near if os.path.isfile(other / SUMMARY)), ".")
         raise mistake(
-            "no-result", f"{folder} is not a result folder.", "Give the folder that cpdsl fit wrote."
+            "no-result", f"{folder} is not a result folder.", f"Give the folder that cpdsl fit wrote{meant}"
         )
     part = SUMMARY
     try:

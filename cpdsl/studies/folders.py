@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cpdsl.errors import mistake
-from cpdsl.store.swap import is_inside
+from cpdsl.store.swap import is_inside, staging, swap
 
 
 @contextmanager
 def writing_into(folder: str | os.PathLike[str], kind: str, names: Sequence[str]) -> Iterator[Path]:
-    """Makes room for the files `names`. The files of an earlier study of this `kind` are removed."""
+    """Gives a place to write the files `names`, which then replace an earlier study of this `kind`."""
     folder = Path(folder)
     listing, earlier = folder / f".cpdsl-{kind}.json", []
     with suppress(OSError, ValueError, TypeError):
@@ -22,12 +22,14 @@ def writing_into(folder: str | os.PathLike[str], kind: str, names: Sequence[str]
             message = f"{folder / name} was not written by cpdsl, and the {kind} would replace it."
             raise mistake("bad-destination", message, "Move it, or choose another folder with --out.")
     try:
-        for name in earlier:
-            (folder / name).unlink(missing_ok=True)
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        listing.write_text(json.dumps(list(names)), encoding="utf-8")
-        yield folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with staging(folder) as staged:
+            for name in names:
+                (staged / name).parent.mkdir(parents=True, exist_ok=True)
+            (staged / listing.name).write_text(json.dumps(list(names)), encoding="utf-8")
+            yield staged
+            old = [name for name in dict.fromkeys([*earlier, listing.name]) if (folder / name).is_file()]
+            swap(folder, staged, old, [*names, listing.name])
     except OSError as error:
         message = f"Cannot write the {kind} to {folder}: {error.strerror or error}."
         raise mistake("cannot-write", message, "Free some space, or choose another folder.") from None

@@ -42,9 +42,8 @@ def predict(result: Result, data: Mapping[str, Any], runtime: Runtime) -> Result
     for name in projected.tensors:
         table, flagged[name] = _judged(result, projected, name)
         tables[_table_name("prediction", name, result)] = table
-        projected.summary["tensors"][name][
-            "outliers"
-        ] = []  # a few new samples are no standard for each other
+        # A few new samples are no standard for each other, and no test of the model's rank.
+        projected.summary["tensors"][name] |= {"outliers": [], "core_consistency": None}
     remedy = "Their scores are not to be trusted: look for scatter, or a compound that the model lacks."
     warnings = [
         warning("unlike-training", f"Unlike the fitted samples of {name}: {listed(names, 12)}.", remedy)

@@ -63,7 +63,7 @@ class Scan:
             write_table(place / "scan.csv", self.table)
             write_sheet([self._figure()], place / "scan.svg")
             (place / "scan.txt").write_text(f"{self}\n", encoding="utf-8")
-        return place
+        return Path(folder)
 
     def _figure(self) -> Figure:
         panels, across = [], categories(self.name, self.table.rows)

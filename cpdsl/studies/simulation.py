@@ -60,10 +60,10 @@ class Simulation:
             sources[name], own = _files(distinct_name(name, taken), data, self.truth.tensors[name].modes)
             writers |= own
         check_destination(folder / TRUTH)
-        with writing_into(folder, "simulation", [MODEL, *writers]):
+        with writing_into(folder, "simulation", [MODEL, *writers]) as place:
             for name, write in writers.items():
-                write(folder / name)
-            (folder / MODEL).write_text(self._model_text(sources, folder.resolve()), encoding="utf-8")
+                write(place / name)
+            (place / MODEL).write_text(self._model_text(sources, folder.resolve()), encoding="utf-8")
         save(self.truth, folder / TRUTH)
         return folder
 

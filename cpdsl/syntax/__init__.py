@@ -3,19 +3,22 @@
 Mistakes in statements are kept in the tree. Only a file that cannot be read at all raises CpdslError.
 """
 
+import os
+import re
 from collections.abc import Mapping
-from os import PathLike
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cpdsl import tree
-from cpdsl.errors import CpdslError, mistake
+from cpdsl.errors import CpdslError, mistake, suggest
 from cpdsl.syntax.source import MAX_CHARACTERS, Source, too_large
 from cpdsl.syntax.text import parse_text
 
 __all__ = ["format_model", "parse_text", "parse_yaml", "read_model", "schema"]
 
 _MAX_BYTES = 4 * MAX_CHARACTERS
+_DATA_ENDINGS = (".csv", ".xlsx", ".xls", ".mat", ".npy", ".npz", ".zip", ".cdf")
 
 
 def parse_yaml(text: str, name: str = "<model>") -> tree.ModelFile:
@@ -25,15 +28,18 @@ def parse_yaml(text: str, name: str = "<model>") -> tree.ModelFile:
     return source.finish(read_yaml(source), "yaml")
 
 
-def read_model(path: str | PathLike[str]) -> tree.ModelFile:
+def read_model(path: str | os.PathLike[str]) -> tree.ModelFile:
     """A name that ends in .yaml or .yml means YAML, and any other the text grammar."""
     path = Path(path)
+    if path.suffix.lower() in _DATA_ENDINGS:
+        remedy = f"To write a model for it: cpdsl new {path}"
+        raise mistake("model-unreadable", f"{path} is data, not a model.", remedy)
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
     except OSError as error:
         reason = "it is a folder" if path.is_dir() else (error.strerror or str(error)).lower()
-        remedy = "Give the path of a .cpd or .yaml file."
+        remedy = _instead_of(path) or "Give the path of a .cpd or .yaml file."
         raise mistake("model-unreadable", f"The model {path} cannot be read: {reason}.", remedy) from None
     if len(content) > _MAX_BYTES:
         raise too_large(str(path))
@@ -48,6 +54,16 @@ def read_model(path: str | PathLike[str]) -> tree.ModelFile:
             before.span(len(before.text) - 1, len(before.text)),
         ) from None
     return (parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_text)(text, str(path))
+
+
+def _instead_of(path: Path) -> str:
+    if os.path.isdir(path):
+        return f"Give the path of a .cpd or .yaml file. To write one for a folder of data: cpdsl new {path}"
+    with suppress(OSError):  # Notepad adds .txt to a name, and Windows hides it
+        return suggest(
+            path.name, [n for n in os.listdir(path.parent) if re.search(r"\.(cpd|ya?ml)(\.txt)?$", n)]
+        )
+    return ""
 
 
 def format_model(file: tree.ModelFile, to: str | None = None) -> str:

@@ -65,6 +65,10 @@ def explain(words: list[Word], index: int, accepted: Collection[str]) -> CpdslEr
             )
         return mistake("not-a-statement", "This is not a whole statement.", remedy, whole)
     message = f"The statement ends too early, after {words[-1].text}"
+    if len(words) > 1 and words[-2].text == "|":
+        return mistake(
+            "unfinished-statement", message, f"A step needs brackets: {words[-1].text}()", words[-1].span
+        )
     return mistake("unfinished-statement", message, _form(words) or _expected(accepted), words[-1].span)
 
 

@@ -22,6 +22,9 @@ _COMPARED = 2000  # labels searched for a suggestion, which is slow
 def selection(node: tree.Expression, scope: Scope) -> Selection:
     if isinstance(node, tree.Items):
         return [part for item in node.items for part in selection(item, scope)]
+    match node:
+        case tree.Operation(operator="-", left=tree.Number() as low, right=tree.Number() as high):
+            raise bad_value(node, f"Write {low}..{high} for axis values, or {low}:{high} for positions.")
     found = arguments.value(node, scope.params)
     if isinstance(found, Between) and found.low > found.high:
         raise bad_value(node, f"Write the lower end first: {found.high:g}..{found.low:g}")
@@ -145,6 +148,10 @@ def _unknown_names(
     for name, place, span in unknown[:_SUGGESTIONS]:
         what = "is no" if place or "." not in name else "is neither a file of names nor a"
         remedy = suggest(name[:200], labels[:_COMPARED]) or f"The names are {listing(labels)}."
+        if "," in name and all(part.strip() in labels for part in name.split(",")):
+            remedy = f"Quote each name in a list: {[part.strip() for part in name.split(',')]}".replace(
+                "'", '"'
+            )
         diagnostics.append(
             Diagnostic("unknown-label", f"{name}{place} {what} {mode} of the data.", remedy, span)
         )

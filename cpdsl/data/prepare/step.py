@@ -6,6 +6,7 @@ from typing import Any
 
 from cpdsl import arguments, tree
 from cpdsl.arguments import Between, Params
+from cpdsl.data.readers.names import sample_mode
 from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
 
 
@@ -36,6 +37,11 @@ class Step:
     def read(self, call: tree.Call, scope: Scope) -> dict[str, Any]:
         names = list(self.options)
         modes = scope.modes if self.by_mode else ()
+        if modes and not self.positional and call.arguments:
+            given = call.arguments[0]
+            mode = modes[-1 if isinstance(given, tree.Interval) else sample_mode(modes)]
+            message = f"{self.name} does not say which mode {given} is in."
+            raise mistake("extra-argument", message, f"For example: {self.name}({mode}={given})", given.span)
         bound = arguments.bind(
             call, names[: self.positional], [*modes, *names[self.positional :]], self.required
         )

@@ -33,7 +33,7 @@ class Surroundings:
     def read_with_files(self, reader: Callable[..., Any], path: str, **options: Any) -> tuple[Any, list[str]]:
         key = (reader, path, *options.values())
         if key not in self.cache:
-            own = replace(self.context, files=[])
+            own = replace(self.context, files=[], may_be_one_sample=True)
             try:
                 self.cache[key] = reader(path, own, **options), own.files
             except CpdslError as error:

@@ -55,6 +55,7 @@ class Context:
     memory: int | None = None
     files: list[str] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
+    may_be_one_sample: bool = False  # as a blank or a new sample may; else a bare matrix counts as unfolded
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ def _read(paths: Paths, request: Request) -> Block:
     blocks = name_sides(with_zeros_filled(blocks, request), request, must_know=not found[0].holds_arrays)
     blocks = with_excitation_mended(blocks, request)
     may_be_bare = found[0].name != name.replace("\\", "/")  # a folder or pattern that holds one file
+    may_be_bare |= request.context.may_be_one_sample
     if len(blocks) > 1 or _is_one_sample(blocks[0], request, may_be_bare):
         block = _stacked(name, sources, blocks, variables, request)
     else:

@@ -13,6 +13,7 @@ from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import suggest
 
+TEXT_COLUMNS = "columns of text, so not read"
 _COUNTER = re.compile(r"(?i)x|axis|index|row|nr\.?|no\.|number|#|channel|band|pixel|point|position|variable")
 
 
@@ -26,9 +27,15 @@ def read_matrix(sheet: Sheet, start: int = 0, bare: bool = False) -> Block:
         rows = rows[sheet.filled[rows].any(axis=1) | ((sheet.lengths[rows] > 1) & (key is None))]
     if header is not None:
         columns = columns[sheet.filled[header, columns - shift] | sheet.filled[rows][:, columns].any(axis=0)]
+    notes = outline.notes
     if "columns" in sheet.request.options:
         columns = pick_columns(sheet, {column: names[column] for column in columns.tolist()})
     elif header is not None:
+        is_known_by_name = sheet.request.modes is None and key is not None
+        remarks = [c for c in columns.tolist() if is_known_by_name and _holds_remarks(sheet, rows, c)]
+        if 0 < len(remarks) < len(columns):
+            columns = np.setdiff1d(columns, remarks)
+            notes = (*notes, f"{TEXT_COLUMNS}: {listing(names[column] for column in remarks)}")
         refuse_text_columns(sheet, rows, {column: names[column] for column in columns.tolist()})
     corner = "" if key is None else names[key]
     row_axis, column_axis = Axis(len(rows)), Axis(len(columns))
@@ -39,7 +46,7 @@ def read_matrix(sheet: Sheet, start: int = 0, bare: bool = False) -> Block:
     # Between two axes of numbers, the corner may speak of the row or of the column that it starts.
     titles = ("" if kind_of(corner) in LIGHT and column_axis.values is not None else corner, "")
     values = sheet.take(rows, columns)
-    return Block(sheet.name, values, (row_axis, column_axis), titles, notes=outline.notes, corner=corner)
+    return Block(sheet.name, values, (row_axis, column_axis), titles, notes=notes, corner=corner)
 
 
 def _key_and_data(sheet: Sheet, outline: Outline, names: list[str]) -> tuple[int | None, np.ndarray]:
@@ -88,6 +95,13 @@ def _counts(values: np.ndarray) -> bool:
     return any(np.array_equal(values, np.arange(first, first + len(values))) for first in (0, 1))
 
 
+def _holds_remarks(sheet: Sheet, rows: np.ndarray, column: int) -> bool:
+    """Words or dates. A column such as "2.5 mg" or "<0.1" is meant as numbers."""
+    if sheet.is_number[rows, column].any() or not sheet.is_text[rows, column].any():
+        return False
+    return not any(re.fullmatch(r"\W*\d+([.,]\d+)?\D*", word) for word in sheet.column(column, rows))
+
+
 def refuse_text_columns(sheet: Sheet, rows: np.ndarray, names: dict[int, str]) -> None:
     has_text, has_numbers = sheet.is_text[rows].any(axis=0), sheet.is_number[rows].any(axis=0)
     wordy = [column for column in names if has_text[column] and not has_numbers[column]]
@@ -121,7 +135,8 @@ def key_axis(sheet: Sheet, rows: np.ndarray, columns: np.ndarray, title: str) ->
     )
     if (kind_of(title) not in ("", "sample") or is_slice) and 2 * len(numbers) > len(values):
         wrong = int(np.isfinite(values).argmin())
-        raise sheet.not_a_number(rows[wrong], columns[wrong])
+        remedy = "Write its axis value there, or delete its row or column."
+        raise sheet.not_a_number(rows[wrong], columns[wrong], remedy)
     return Axis(len(labels), labels)
 
 

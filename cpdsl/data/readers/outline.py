@@ -33,7 +33,8 @@ def find_outline(sheet: Sheet, start: int, wanted: bool | None) -> Outline:
         numeric = np.flatnonzero(numbers > 0)
     numeric = numeric[numeric >= start]
     if not numeric.size:
-        remedy = "Check that this is a data file. To leave it out, load a pattern such as s*.csv."
+        remedy = "Numbers stand alone in their cells, with no units. "
+        remedy += "To leave this file out, load a pattern such as s*.csv."
         raise mistake("empty-data", f"{sheet.name} holds no numbers.", remedy)
     width = int(reach[numeric].max())
     has_axis = 2 * is_number[numeric, 0].sum() > len(numeric)

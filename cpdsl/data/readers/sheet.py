@@ -24,6 +24,7 @@ _GROUPED = {
 }
 _DECIMAL_COMMA = re.compile(r"\0-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?:[eE][-+]?\d+)?\0")
 _POINTED = re.compile(r"\0[-+−]?[\d,]*\.\d")
+_GUARDED = ("'=", "'+", "'-", "'@")  # the apostrophe only stops a spreadsheet from running a name
 _CHUNK = 128
 _PREAMBLE = 300  # lines
 
@@ -53,7 +54,8 @@ class Sheet:
             return f"{cell:.15g}"
         if isinstance(cell, datetime.datetime):
             return cell.isoformat(" ").removesuffix(" 00:00:00")
-        return unicodedata.normalize("NFC", " ".join(str(cell).split()))
+        text = unicodedata.normalize("NFC", " ".join(str(cell).split()))
+        return text[1:] if text.startswith(_GUARDED) else text
 
     def row(self, row: Index) -> list[str]:
         return [self.text(row, column) for column in range(self.cells.shape[1])]
@@ -122,11 +124,14 @@ class Sheet:
             raise self.not_a_number(rows[row], columns[column])
         return values
 
-    def not_a_number(self, row: int, column: int) -> CpdslError:
+    def not_a_number(self, row: int, column: int, remedy: str = "") -> CpdslError:
         text = self.text(row, column)[:40]
         if not text:
             return mistake("not-a-number", f"{self.place(row, column)} is empty.", "Fill in its axis value.")
-        remedy = f'Correct the cell, or add missing="{text}" to load(...) if it stands for a missing value.'
+        remedy = (
+            remedy
+            or f'Correct the cell, or add missing="{text}" to load(...) if it stands for a missing value.'
+        )
         message = f'{self.place(row, column)} holds "{text}" where a finite number should be.'
         return mistake("not-a-number", message, remedy)
 

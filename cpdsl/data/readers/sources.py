@@ -79,12 +79,21 @@ def _expand(written: str, context: Context, notes: list[str]) -> list[Source]:
     found = [Source(name, Path(os.path.abspath(context.folder / name))) for name in names]
     found = [s for s in found if (s.path.is_file() or _is_zarr(s.path)) and not _is_litter(s.path.name)]
     if not found:
-        beside = os.listdir(path.parent) if path.parent.is_dir() else []
-        remedy = suggest(path.name, beside[:2000]) or f"Paths are relative to {context.folder.absolute()}."
+        remedy = _nearest(path) or f"Paths are relative to {context.folder.absolute()}."
         what = f"No file matches {written}." if re.search(r"[*?]", written) else f"{written} does not exist."
         raise mistake("file-not-found", what, remedy)
     found = _without_results(found, path, notes)
     return _data_files(written, found, notes) if written.endswith("*") else _in_order(written, found)
+
+
+def _nearest(absent: Path) -> str:
+    """What there is, at the place where the path goes astray."""
+    wrong = next((part for part in (absent, *absent.parents) if part.parent.is_dir()), absent)
+    beside = os.listdir(wrong.parent)[:2000] if wrong.parent.is_dir() else []
+    endings = sorted({Path(name).suffix.lower() for name in beside} & {*TEXT, *WORKBOOKS, *ARRAYS})
+    if "*" in wrong.name and wrong.suffix and endings and wrong.suffix.lower() not in endings:
+        return f"The files there end in {listing(endings)}."
+    return suggest(wrong.name, beside)
 
 
 def _without_results(found: list[Source], asked: Path, notes: list[str]) -> list[Source]:

@@ -79,12 +79,16 @@ def _only_candidate(file: str, variables: Variables, order: int | None, request:
         lambda name, each: each.order > 1 or (each.order == 1 and kind_of(name) not in MEASURED),
         lambda *_: True,
     ]
+
+    def likeliness(name: str) -> tuple[bool, int]:
+        return bool(request.modes) or arrays[name].order <= 2, math.prod(arrays[name].shape)
+
     for test in tests:
         found_names = [name for name, each in arrays.items() if test(name, each)]
         if len(found_names) == 1:
             return found_names[0]
         if found_names:
-            largest = max(found_names, key=lambda name: math.prod(arrays[name].shape))
+            largest = max(found_names, key=likeliness)
             message = f"{file} holds several arrays: {_contents(variables)}."
             raise mistake("which-variable", message, f'Say which, as in load(..., variable="{largest}").')
     raise mistake("empty-data", f"{file} holds no array of numbers.", "Save the data as a plain array.")
