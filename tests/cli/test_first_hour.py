@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import cpdsl
-from cpdsl.report.words import methods
+from cpdsl.data.prepare.pipeline import STEPS
+from cpdsl.report.words import _STEPS, methods
 
 SITES = ["sea", "sea", "NA", "lake", "NA", "lake"]
 HEAD = 'tensor X(sample, channel, time) = load("{}")\nX ~ cp(A, B, C, rank=2)\n'
@@ -188,3 +189,16 @@ def test_a_really_full_disk_leaves_what_was_there(run, samples, python, contents
     ended = python("-B", "-c", script, *command.split())
     assert ended.returncode == 2 and b"Cannot write" in ended.stderr
     assert contents(Path()) == before
+
+
+def test_slices_from_python_may_differ_in_a_mode_of_any_name(samples):
+    slices = [sample[: 8 - number % 2] for number, sample in enumerate(samples)]
+    text = "tensor X(sample, emission, excitation)" + FIT
+    result = cpdsl.parse(text + "parafac2(B, across=A)").fit(data={"X": slices})
+    assert [part.shape for part in result.reconstruct("X")] == [part.shape for part in slices]
+    with pytest.raises(cpdsl.CpdslError, match="parafac2"):
+        cpdsl.parse(text).fit(data={"X": slices})
+
+
+def test_the_methods_have_words_for_every_step():
+    assert STEPS.keys() - _STEPS.keys() == {"sample_log"}

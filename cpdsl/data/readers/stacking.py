@@ -29,11 +29,10 @@ def stack(
         kind = kind_of(mode) or kind_of(blocks[0].titles[dimension])
         aligned = _align(blocks, dimension, kind, request)
         if aligned is None:
-            if (
-                own is not None
-                or kind not in ("time", "")
-                or (not kind and _is_spectral(blocks[0], dimension))
-            ):
+            may_differ = kind == "time" or not (kind or _is_spectral(blocks[0], dimension))
+            # Plain arrays are no mixed-up exports, so it is for parafac2 to say whether they may differ.
+            may_differ |= labels is None and blocks[0].axes[dimension].values is None
+            if own is not None or not may_differ:
                 raise _disagreement(blocks, dimension, mode, request)
             own, aligned = dimension, (blocks, _shared_time(blocks, dimension), "each slice has its own axis")
         blocks, axis, note = aligned
