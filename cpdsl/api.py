@@ -76,8 +76,9 @@ class Model:
         progress: Callable[[Progress], None] | None = None,
         memory: Memory = None,
         client: Any = None,
+        device: str = "cpu",
     ) -> Result:
-        runtime = _runtime(memory, client, progress)
+        runtime = replace(_runtime(memory, client, progress), device=device)
         compiled = self._compile(data, params, runtime)
         fitted = pipeline.fit(compiled, runtime)
         if compiled.model.analyses or compiled.inputs.excluded:

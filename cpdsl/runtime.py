@@ -34,6 +34,12 @@ class Runtime:
     cluster: Tasks | None = None
     progress: Callable[[Progress], None] | None = None
     checkpoint: Path | None = None  # a folder that keeps finished starts, for resuming
+    device: str = "cpu"  # or "gpu"
+
+    def __post_init__(self) -> None:
+        if self.device not in ("cpu", "gpu") or (self.device == "gpu" and self.cluster):
+            message = f"The device {self.device} cannot be used{' with a cluster' if self.cluster else ''}."
+            raise mistake("bad-device", message, "Choose cpu, or gpu on this computer alone.")
 
     @property
     def tasks(self) -> Tasks:

@@ -23,7 +23,7 @@ def fit(options: Namespace) -> Status:
         checkpoint = checkpoint_folder(folder, compiled, runtime)
         if checkpoint.is_dir():
             terminal.tell("Resuming an unfinished run of this model.")
-        runtime = replace(runtime, progress=stopper)
+        runtime = replace(runtime, progress=stopper, device=options.device)
         result = pipeline.fit(compiled, replace(runtime, checkpoint=checkpoint))
         stopper.fitted()
         if compiled.model.analyses or compiled.inputs.excluded:

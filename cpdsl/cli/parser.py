@@ -32,6 +32,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "--data": _repeated("NAME=PATH", "read a tensor or known from here"),
     "--memory": {"metavar": "SIZE", "type": memory_size, "help": "such as 1.5G (default: what is free)"},
     "--scheduler": {"metavar": "ADDRESS", "help": "run on the Dask cluster at this address"},
+    "--device": {"choices": ["cpu", "gpu"], "default": "cpu", "help": "where the data are multiplied"},
     "--quiet": {"action": "store_true", "help": "show no progress"},
 }
 _JOB = ("model", "--set", "--data")
@@ -77,7 +78,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     check.add_argument("--json", action="store_true", help="print JSON, for editors and scripts")
     command("inspecting.explain", "Show the model as equations, and the solver plan.", *_JOB, "--memory")
     summary = "Fit a model and write the result folder."
-    command("fitting.fit", summary, *_JOB, *_RUNNING, out=("DIR", "MODEL.result, beside the model"))
+    command(
+        "fitting.fit", summary, *_JOB, *_RUNNING, "--device", out=("DIR", "MODEL.result, beside the model")
+    )
 
     summary = "Compare ranks, or values of a param."
     scan = command("studying.scan", summary, *_JOB, *_RUNNING, out=("DIR", "MODEL.scan, beside the model"))

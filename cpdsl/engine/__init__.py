@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpdsl.engine.assembly import problem_of, relaxed_problem_of
+from cpdsl.engine.device import tasks_for
 from cpdsl.engine.exploration import SAME_COST, Exploration
 from cpdsl.engine.finish import finish
 from cpdsl.engine.loop import Starts, descend
@@ -37,7 +38,8 @@ class Outcome:
 @np.errstate(all="ignore")  # a start that overflows is stopped at its last sound point
 def run(plan: Plan, runtime: Runtime) -> Outcome:
     search, watch = plan.search, Watch(runtime.progress, runtime.checkpoint)
-    sources = [exact_source(tensor, runtime.tasks) for tensor in plan.tensors]
+    tasks = tasks_for(runtime)
+    sources = [exact_source(tensor, tasks) for tensor in plan.tensors]
     watch.stage("compressing")
     rng = np.random.default_rng([search.seed, 0])
     stand_ins = [

@@ -27,13 +27,15 @@ def compress(
     # Projecting the sketch on the other modes' bases removes most noise; without them, iterate longer.
     rounds = 1 if any(basis is not None for basis in bases[1:]) else 3
     for remaining in range(rounds, -1, -1):
-        core = _compress_later_modes(tensor.times_first(first.conj()).reshape(-1, *shape[1:]), bases)
+        core = _compress_later_modes(tensor.times(first.conj(), on_first=True).reshape(-1, *shape[1:]), bases)
         if remaining:
             sketch = _orthonormal(core.reshape(len(core), -1)).reshape(-1, *core.shape[1:])
             for mode, basis in enumerate(bases):
                 if mode and basis is not None:
                     sketch = along_mode(basis.T, sketch, mode)
-            bases[0] = first = _orthonormal(tensor.times_last(sketch.reshape(len(sketch), -1).conj()))
+            bases[0] = first = _orthonormal(
+                tensor.times(sketch.reshape(len(sketch), -1).conj(), on_first=False)
+            )
     return core, bases
 
 

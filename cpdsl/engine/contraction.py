@@ -1,4 +1,4 @@
-"""The only code that touches a tensor's cells: in memory, compressed, or slab by slab on any worker."""
+"""The only code that touches a tensor's cells: in memory, on a GPU, compressed, or slab by slab."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cpdsl.dataset import Slabs, read_slab, slab_ranges
+from cpdsl.engine.device import device_for
 from cpdsl.engine.memo import Memo
 from cpdsl.kernels.linalg import khatri_rao
 from cpdsl.runtime import Tasks
@@ -28,20 +29,23 @@ class Dense:
     """
 
     def __init__(self, values: np.ndarray | Slabs, tasks: Tasks, split: int | None = None) -> None:
-        self.values, self.tasks, self.shape = values, tasks, values.shape
-        cuts = range(1, len(self.shape)) if isinstance(values, np.ndarray) else [1]
+        self._device = device_for(values, tasks)
+        self.values, self.tasks, self.shape = self._device.hold(values), tasks, values.shape
+        self._is_whole = hasattr(self.values, "reshape")
+        cuts = range(1, len(self.shape)) if self._is_whole else [1]
         self.split = split or min(cuts, key=lambda k: math.prod(self.shape[:k]) + math.prod(self.shape[k:]))
         self._memo = Memo()
 
-    def times_first(self, vectors: np.ndarray) -> np.ndarray:
-        """Contract the first modes with each row of `vectors`."""
-        if isinstance(self.values, np.ndarray):
-            return vectors @ self.values.reshape(vectors.shape[1], -1)
-        return sum(self._over_slabs(_sum_first, vectors), np.zeros(()))
+    def times(self, vectors: np.ndarray, on_first: bool) -> np.ndarray:
+        """Contract the first modes, or else the last ones, with each row of `vectors`."""
+        return self._device.fetch(self._times(self._device.send(vectors), on_first))
 
-    def times_last(self, vectors: np.ndarray) -> np.ndarray:
-        if isinstance(self.values, np.ndarray):
-            return vectors @ self.values.reshape(-1, vectors.shape[1]).T
+    def _times(self, vectors: np.ndarray, on_first: bool) -> np.ndarray:
+        if self._is_whole:
+            matrix = self.values.reshape(math.prod(self.shape[: self.split]), -1)
+            return vectors @ (matrix if on_first else matrix.T)
+        if on_first:
+            return sum(self._over_slabs(_sum_first, vectors), np.zeros(()))
         return np.concatenate(list(self._over_slabs(_join_last, vectors)), axis=1)
 
     def _over_slabs(self, work: Callable[..., np.ndarray], vectors: np.ndarray) -> Iterator[np.ndarray]:
@@ -52,17 +56,18 @@ class Dense:
         near = range(self.split) if is_first else range(self.split, len(self.shape))
         far = factors[self.split :] if is_first else factors[: self.split]
         part = self._memo.get(is_first, far, self._partial, far, is_first)
-        stack = part.shape[:2]
+        stack, send = part.shape[:2], self._device.send
         for other in reversed(range(mode + 1, near.stop)):
-            part = part.reshape(*stack, -1, self.shape[other]) @ factors[other][..., None]
+            part = part.reshape(*stack, -1, self.shape[other]) @ send(factors[other])[..., None]
         for other in range(near.start, mode):
-            part = factors[other][..., None, :] @ part.reshape(*stack, self.shape[other], -1)
-        return part.reshape(*stack, -1)
+            part = send(factors[other])[..., None, :] @ part.reshape(*stack, self.shape[other], -1)
+        return self._device.fetch(part.reshape(*stack, -1))
 
     def _partial(self, far: Sequence[np.ndarray], is_first: bool) -> np.ndarray:
-        product = khatri_rao(far)
-        flat = product.reshape(-1, product.shape[-1])
-        return (self.times_last(flat) if is_first else self.times_first(flat)).reshape(*product.shape[:2], -1)
+        product = khatri_rao([self._device.send(factor) for factor in far])
+        return self._times(product.reshape(-1, product.shape[-1]), not is_first).reshape(
+            *product.shape[:2], -1
+        )
 
 
 class Compressed:

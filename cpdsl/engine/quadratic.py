@@ -1,6 +1,7 @@
 """The cost as one block sees it: `<x, H x> - 2 Re <linear, x>`, with H a sum of simple pieces."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ def gram_times(gram: np.ndarray, x: np.ndarray) -> np.ndarray:
     if groups == 1:
         return gram[..., 0] @ x
     if groups == x.shape[-1]:
-        return np.einsum("...rqi,...qi->...ri", gram, x)
+        return np.einsum("srqi,sqi->sri", gram, x)
     runs = x.reshape(*x.shape[:2], groups, -1).swapaxes(1, 2)
     product = np.empty((max(len(gram), len(x)), gram.shape[1], *runs.shape[1::2]), np.result_type(gram, x))
     np.matmul(np.ascontiguousarray(np.moveaxis(gram, 3, 1)), runs, out=product.swapaxes(1, 2))
@@ -65,7 +66,12 @@ def gram_diagonal(gram: np.ndarray) -> np.ndarray:
 
 
 def diagonal_gram(diagonal: np.ndarray) -> np.ndarray:
-    return diagonal[:, None] * np.eye(diagonal.shape[1])[..., None]
+    return diagonal[:, None] * _identity(diagonal.shape[1])
+
+
+@cache
+def _identity(size: int) -> np.ndarray:
+    return np.eye(size)[None, ..., None]
 
 
 def floor_for(diagonal: np.ndarray) -> np.ndarray:
@@ -142,7 +148,7 @@ def _rowwise_solver(gram: np.ndarray, rows: int, reused: bool) -> Callable[[np.n
         return inverse.__matmul__
     if groups == rows and not reused:
         return lambda b: solve_each_row(damped, b[:, :, None])[:, :, 0]
-    inverses = solve_each_row(damped, np.eye(gram.shape[1])[None, ..., None])
+    inverses = solve_each_row(damped, _identity(gram.shape[1]))
     return lambda b: gram_times(inverses, b)
 
 

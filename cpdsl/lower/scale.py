@@ -73,7 +73,7 @@ def _size_ties(model: Model, steps: list[Step]) -> Model:
             chosen = [n for n, c in enumerate(columns) if c.uses and c not in sized and not _is_pinned(c)]
             sized.update(columns)
             for limit in (limit for n in chosen for limit in columns[n].limits if limit.rule.enforced):
-                message = f"{tie.origin.text} sets the size of the columns that it compares, so {limit.origin.text} cannot."
+                message = f"{tie.origin.text} sets the size of its columns, so {limit.origin.text} cannot."
                 related = (limit.origin.span,) if limit.origin.span else ()
                 remedy = "Drop the limit on their size; a bound of 0 may stay."
                 raise CpdslError(

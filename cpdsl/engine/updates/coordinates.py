@@ -1,12 +1,30 @@
 """Updates that solve exactly for a column, or a pair of columns, at a time."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from cpdsl.constraints import Box, Rule
 from cpdsl.engine.quadratic import Quadratic, by_row, diagonal_gram, floor_for, gram_diagonal, gram_times
 from cpdsl.engine.updates.base import Update
 from cpdsl.plan import Block, Search
+
+
+def _writer(rule: Rule) -> Callable[[np.ndarray, np.ndarray, np.ndarray], None]:
+    """Projects a target into a column. A lone lower bound, by far the commonest rule, takes one call."""
+    if isinstance(rule, Box) and rule.is_uniform and rule.upper == np.inf and rule.lower > -np.inf:
+        return partial(_raised_to, np.asarray(rule.lower))
+    return partial(_projected, rule)
+
+
+def _raised_to(lower: np.ndarray, target: np.ndarray, step: np.ndarray, column: np.ndarray) -> None:
+    np.maximum(target, lower, out=column)
+
+
+def _projected(rule: Rule, target: np.ndarray, step: np.ndarray, column: np.ndarray) -> None:
+    column[...] = rule.prox(target, step)
 
 
 class Columns(Update):
@@ -15,7 +33,7 @@ class Columns(Update):
     def __init__(self, block: Block, search: Search) -> None:
         super().__init__(block, search)
         columns = block.shape[0]
-        self.rules = [(slice(r, r + 1), self.rule.column(r).prox) for r in range(columns)]
+        self.writers = [(slice(r, r + 1), _writer(self.rule.column(r))) for r in range(columns)]
         self.by_entry = self.rule.splits_by == "entry"
         self.passes = 1 if columns == 1 else 3 if self.by_entry else 2
 
@@ -33,11 +51,11 @@ class Columns(Update):
         step = by_row(1 / curvature, x.shape[-1])
         base, x = quadratic.linear * step, x.copy()
         times, mixing = (np.matmul, mixing[..., 0]) if mixing.shape[-1] == 1 else (gram_times, mixing)
-        plan = [(x[:, at], mixing[:, at], base[:, at], step[:, at], prox) for at, prox in self.rules]
-        for column, own_mixing, own_base, own_step, prox in plan * self.passes:
+        plan = [(x[:, at], mixing[:, at], base[:, at], step[:, at], write) for at, write in self.writers]
+        for column, own_mixing, own_base, own_step, write in plan * self.passes:
             target = times(own_mixing, x)
             target += own_base
-            column[...] = prox(target, own_step)
+            write(target, own_step, column)
         return x
 
 
