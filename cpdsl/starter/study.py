@@ -48,22 +48,28 @@ class Study:
         shared = sorted(shared, key=len, reverse=True)[:8]
         wildcards = [form.format(piece) for piece in shared for form in ("*{}", "{}*", "*{}*")]
         would_match_results = len(parents) > 1 and self.folder.is_relative_to(top.resolve())
+        wanted = {_real_place(file.path) for file in files}
         for wildcard in wildcards if would_match_results else ["*", *wildcards]:
             pattern = str(base / f"{wildcard}{suffix}")
-            if self._matches(pattern) == {file.path for file in files}:
+            if self._matches(pattern) == wanted:
                 return pattern
         return names
 
     def _matches(self, pattern: str) -> set[Path]:
         try:
-            return {source.path for source in find_sources(pattern, Context(self.folder))[0]}
+            return {_real_place(source.path) for source in find_sources(pattern, Context(self.folder))[0]}
         except CpdslError:
             return set()
 
 
+def _real_place(path: Path) -> Path:
+    """Links to folders are followed. A linked file keeps its name, which is the sample's."""
+    return path.parent.resolve() / path.name
+
+
 def _relative(path: Path, folder: Path) -> str:
     """Data that share only the top of the file system with the model will not move with it."""
-    path = path.parent.resolve() / path.name
+    path = _real_place(path)
     is_near = path.parts[:2] == folder.parts[:2]
     return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
 

@@ -93,6 +93,17 @@ def test_a_blank_is_subtracted_and_not_fitted(drafted, blank):
     assert "subtract_blank" in text and sizes == {"sample": 4, "emission": 51, "excitation": 21}
 
 
+def test_a_study_behind_a_link_keeps_its_pattern_and_blanks(drafted):
+    copy_eems("drive/study", ["s1", "s2", "s3"])
+    copy_eems("drive/study/blanks", ["water"])
+    try:
+        Path("link").symlink_to(Path("drive").absolute(), target_is_directory=True)
+    except OSError:
+        pytest.skip("links need a privilege on Windows")
+    text, sizes = drafted("link/study")
+    assert "subtract_blank" in text and "study/*.csv" in text and sizes["sample"] == 3
+
+
 def test_blanks_that_cannot_be_paired_are_left_to_the_user(drafted):
     copy_eems("study", ["a", "b", "c", "blank1", "blank2"])
     text, sizes = drafted("study")
