@@ -81,7 +81,7 @@ class Model:
         runtime = replace(_runtime(memory, client, progress), device=device)
         compiled = self._compile(data, params, runtime)
         fitted = pipeline.fit(compiled, runtime)
-        if compiled.model.analyses or compiled.inputs.excluded:
+        if compiled.has_analyses:
             fitted = studies.run_analyses(compiled, fitted, runtime)
         return Result.of(fitted)
 

@@ -25,6 +25,11 @@ class Axis:
     unit: str = ""
     measured: bool = False  # wavelength or time: ascending, and spectra may be interpolated onto it
 
+    @property
+    def is_bare(self) -> bool:
+        """Its rows have only their positions."""
+        return self.labels is None and self.values is None
+
     def take(self, rows: np.ndarray) -> Axis:
         labels = None if self.labels is None else tuple(self.labels[row] for row in rows)
         values = None if self.values is None else self.values[rows]
@@ -118,6 +123,22 @@ class Dataset:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
+
+    @property
+    def cells(self) -> int:
+        """Without the padding of short slices, which is not missing data."""
+        if self.ragged_mode is None:
+            return math.prod(self.shape)
+        across = math.prod(self.shape[1:]) // self.shape[self.ragged_mode]
+        return across * sum(axis.size for axis in self.slice_axes)
+
+    def whole(self) -> np.ndarray:
+        """The values in memory, even those that would otherwise stay on disk."""
+        return read_slab(self.values, slice(0, self.shape[0]))
+
+    def axes_of_slices(self, mode: int, across: int) -> tuple[Axis, ...]:
+        """The axis that `mode` has in each row of `across`."""
+        return self.slice_axes if self.ragged_mode == mode else (self.axes[mode],) * self.shape[across]
 
     @cached_property
     def survey(self) -> Survey:

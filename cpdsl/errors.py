@@ -70,3 +70,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
     return f"did you mean {by_folded[nearest[0]]}?" if nearest else ""
+
+
+def reading_order(span: Span | None) -> tuple[int, int]:
+    return (span.line, span.column) if span else (0, 0)

@@ -140,6 +140,10 @@ class Term:
     noise: Noise = field(default_factory=Noise)
     varying: Varying | None = None
 
+    @property
+    def varying_modes(self) -> tuple[int, int] | None:
+        return (self.varying.mode, self.varying.across) if self.varying else None
+
 
 @dataclass(frozen=True, eq=False)
 class Restriction:

@@ -13,12 +13,12 @@ from cpdsl.check import check, equations, read_params
 from cpdsl.check.walk import names_in
 from cpdsl.data import read_inputs
 from cpdsl.dataset import Dataset, Inputs, Memory
-from cpdsl.errors import CpdslError, mistake
-from cpdsl.result import NamedMatrix, Record, Result, SlicedMatrix
+from cpdsl.errors import mistake
+from cpdsl.result import Record, Result
 from cpdsl.runtime import Runtime
 from cpdsl.solve import solve
-from cpdsl.store import open_result
-from cpdsl.syntax import parse_text, parse_yaml
+from cpdsl.store.starts import stored_start
+from cpdsl.syntax import parse_named
 
 _START = "fit(init)"  # among the memories, where no tensor can have this name
 
@@ -34,9 +34,7 @@ class Job:
     start: Mapping[str, np.ndarray] = field(default_factory=dict)  # stands for what init="DIR" once held
 
     def without(self, analyses: Collection[str]) -> "Job":
-        kept = (
-            s for s in self.file.statements if not (isinstance(s, tree.Call) and s.function.name in analyses)
-        )
+        kept = (s for s in self.file.statements if tree.function_of(s) not in analyses)
         return replace(self, file=replace(self.file, statements=tuple(kept)))
 
 
@@ -46,6 +44,11 @@ class Compiled:
     inputs: Inputs
     model: ir.Model
 
+    @property
+    def has_analyses(self) -> bool:
+        """Scoring the excluded samples counts as one."""
+        return bool(self.model.analyses or self.inputs.excluded)
+
 
 def compile_job(job: Job, runtime: Runtime, inputs: Inputs | None = None) -> Compiled:
     """`inputs` are those of an earlier job that read and prepared the same data."""
@@ -53,7 +56,7 @@ def compile_job(job: Job, runtime: Runtime, inputs: Inputs | None = None) -> Com
     inputs = inputs or read_inputs(job.file, params, job.folder, job.data, runtime.memory)
     model = check(job.file, inputs, params, mistakes)
     if model.settings.init_folder:
-        start = job.start or _stored_start(model, job.folder / model.settings.init_folder)
+        start = job.start or stored_start(model, job.folder / model.settings.init_folder)
         model = replace(model, settings=replace(model.settings, init=start))
     return Compiled(job, inputs, model)
 
@@ -104,49 +107,4 @@ def model_file_of(result: Result) -> tree.ModelFile:
     if "prediction" in result.summary or not result.summary["record"]:
         kind = "a prediction" if "prediction" in result.summary else "not the outcome of a fit"
         raise mistake("not-a-fit", f"This result is {kind}.", "Give the folder that cpdsl fit wrote.")
-    name, text = result.record.model_name, result.record.model_text
-    return (parse_yaml if name.lower().endswith((".yaml", ".yml")) else parse_text)(text, name)
-
-
-def start_from(model: ir.Model, stored: Result) -> dict[str, np.ndarray]:
-    """Rows are matched by name, so samples can be added or left out. Extra components start at random."""
-    return {
-        name: values
-        for name, matrix in model.matrices.items()
-        if matrix.image.unknowns
-        and name in stored.matrices
-        and (values := _fitted_to(matrix, stored[name])) is not None
-    }
-
-
-def _stored_start(model: ir.Model, folder: Path) -> dict[str, np.ndarray]:
-    span = model.settings.origin.span if model.settings.origin else None
-    try:
-        stored = open_result(folder)
-    except CpdslError as error:
-        raise CpdslError(*error.placed(span)) from None
-    if not (starts := start_from(model, stored)):
-        message = (
-            f"The result in {model.settings.init_folder} has no matrix that this model could start from."
-        )
-        raise mistake("bad-init", message, "Factors must have the same names, and rows in common.", span)
-    return starts
-
-
-def _fitted_to(matrix: ir.Matrix, stored: NamedMatrix | SlicedMatrix) -> np.ndarray | None:
-    rows, columns = matrix.image.shape
-    if isinstance(stored, SlicedMatrix):
-        old = np.vstack([part.values for part in stored])
-        if len(old) != rows:
-            return None
-    elif matrix.is_vector:
-        old = stored.values.reshape(1, -1)
-    elif stored.rows.names() == matrix.rows.names():  # names may repeat
-        old = stored.values.reshape(rows, -1)
-    else:
-        places = {name: row for row, name in enumerate(stored.rows.names())}
-        found = [places.get(name, -1) for name in matrix.rows.names()]
-        if len(found) != rows or max(found) < 0 or stored.values.ndim != 2:
-            return None
-        old = np.vstack([stored.values, np.full(stored.values.shape[1], np.nan)])[found]
-    return np.pad(old[:, :columns], ((0, 0), (0, max(0, columns - old.shape[1]))), constant_values=np.nan)
+    return parse_named(result.record.model_text, result.record.model_name)

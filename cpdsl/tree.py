@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeGuard
 
 from cpdsl.errors import Diagnostic, Span
 
@@ -209,6 +209,7 @@ Statement = (
     | Penalize
     | Call
 )
+ANALYSES = ("split_half", "jackknife", "calibrate")
 
 
 @dataclass(frozen=True)
@@ -246,3 +247,11 @@ class ModelFile:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.statements))
+
+
+def function_of(node: Node) -> str:
+    return node.function.name if isinstance(node, Call) else ""
+
+
+def is_cp(statement: Statement) -> TypeGuard[Distribution]:
+    return isinstance(statement, Distribution) and statement.model.function.name == "cp"

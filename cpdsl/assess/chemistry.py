@@ -1,34 +1,11 @@
-"""What kind of measurement a tensor is, and the tables that its field reports."""
+"""The tables that fluorescence and chromatography report."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from cpdsl import ir
-from cpdsl.data.readers.names import kind_of
 from cpdsl.dataset import Axis
-from cpdsl.result import FittedTensor, Result, Roles, Table
-
-
-def roles(term: ir.Term) -> Roles:
-    """Told from the modes' names, as the readers tell them."""
-    kinds = [kind_of(mode) for mode in term.modes]
-    if term.varying:
-        sample = term.varying.across
-    else:
-        sample = next((kinds.index(kind) for kind in ("sample", "") if kind in kinds), 0)
-    kinds[sample] = "sample"
-    mass = kinds.index("mass") if "mass" in kinds else None
-    if term.varying:
-        time, spectrum = term.varying.mode, 3 - term.varying.mode - sample
-        elutes = kinds[time] == "time" or (not kinds[time] and kinds[spectrum] in ("mass", "wavelength"))
-    elif "emission" in kinds and "excitation" in kinds:
-        return Roles(sample, kinds.index("emission"), kinds.index("excitation"))
-    else:
-        time = kinds.index("time") if "time" in kinds else sample
-        spectrum = 3 - time - sample
-        elutes = len(kinds) == 3 and time != sample and kinds[spectrum] in ("mass", "wavelength", "emission")
-    return Roles(sample, time=time, spectrum=spectrum, mass=mass) if elutes else Roles(sample, mass=mass)
+from cpdsl.result import FittedTensor, Result, Table
 
 
 def _peak_rows(factor: np.ndarray) -> np.ndarray:

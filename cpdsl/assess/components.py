@@ -9,7 +9,7 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.factors import column_cosines
 from cpdsl.errors import Diagnostic
-from cpdsl.result.verdict import counted, listed
+from cpdsl.wording import counted, listed
 
 DEAD = 1e-12  # a component's share of the data's sum of squares
 _OPPOSED = -0.85  # the usual limit on the product of two components' cosines

@@ -22,9 +22,7 @@ class Geometry:
 
 def slice_sizes(term: ir.Term) -> list[int]:
     assert term.varying
-    if term.data.ragged_mode == term.varying.mode:
-        return [axis.size for axis in term.data.slice_axes]
-    return [term.data.shape[term.varying.mode]] * term.data.shape[term.varying.across]
+    return [axis.size for axis in term.data.axes_of_slices(term.varying.mode, term.varying.across)]
 
 
 def within_slices(sizes: Sequence[int], length: int | None = None) -> np.ndarray:

@@ -80,8 +80,7 @@ def complete_record(record: Record, model: ir.Model, inputs: Inputs) -> tuple[Re
     hashes = dict(
         sorted((from_folder(file), file_hash(Path(file))) for file in {*inputs.files, *record.files})
     )
-    is_text = record.model_name.startswith("<")  # a model given as text has a name such as <model>
-    name = Record.model_name if is_text else Path(record.model_name).name
+    name = model_file_name(record.model_name)
     kept = replace(record, model_name=name, model_folder=folder, data=paths, files=tuple(hashes))
     _unhashed[kept] = arrays
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
@@ -97,3 +96,8 @@ def complete_record(record: Record, model: ir.Model, inputs: Inputs) -> tuple[Re
         },
         "versions": {"python": sys.version.split()[0]} | {k: v for k, v in versions.items() if v},
     }
+
+
+def model_file_name(name: str) -> str:
+    """Without its folder. A model that was given as text has a name such as <model>."""
+    return Record.model_name if name.startswith("<") else Path(name).name

@@ -12,6 +12,7 @@ import numpy as np
 from cpdsl.dataset import Slabs, read_slab, slab_ranges
 from cpdsl.kernels.linalg import along_mode, khatri_rao
 from cpdsl.result import multiply_out
+from cpdsl.result.tensor import first_mode_rows
 from cpdsl.runtime import Tasks
 
 _BLOCK_BYTES = 4 * 2**20  # so that the several products over a block find it in the cache
@@ -47,8 +48,8 @@ def _slab_sums(job: Job, rows: slice) -> Sums:
     pieces = []
     for part in slab_ranges(slab, _BLOCK_BYTES):
         within = slice(rows.start + part.start, rows.start + part.stop)
-        factors = _first_mode_rows(job.factors, within, job.varying)
-        inverses = job.inverses and _first_mode_rows([each.mT for each in job.inverses], within, job.varying)
+        factors = first_mode_rows(job.factors, within, job.varying)
+        inverses = job.inverses and first_mode_rows([each.mT for each in job.inverses], within, job.varying)
         block = slab[part]
         if job.varying:
             pieces.append(_of_slices(block, factors, inverses, job.varying))
@@ -56,16 +57,6 @@ def _slab_sums(job: Job, rows: slice) -> Sums:
             short = _from_contractions(block, factors, inverses, inverse_grams) if job.is_complete else None
             pieces.append(short or _from_residuals(block, factors, inverses))
     return _join(pieces, job.varying)
-
-
-def _first_mode_rows(
-    factors: Sequence[np.ndarray], rows: slice, varying: tuple[int, int] | None
-) -> list[np.ndarray]:
-    cut = list(factors)
-    cut[0] = cut[0][..., rows, :]
-    if varying and varying[1] == 0:
-        cut[varying[0]] = cut[varying[0]][rows]
-    return cut
 
 
 def _join(pieces: list[Sums], varying: tuple[int, int] | None) -> Sums:

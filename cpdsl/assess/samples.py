@@ -60,7 +60,7 @@ def outliers(tensor: FittedTensor, mean_square: float) -> list[dict[str, Any]]:
 
 def _names(tensor: FittedTensor, rows: np.ndarray) -> Sequence[str]:
     axis = tensor.axes[tensor.roles.sample]
-    if axis.labels is None and axis.values is None:
+    if axis.is_bare:
         return [str(row + 1) for row in rows]
     return axis.take(rows).names()
 

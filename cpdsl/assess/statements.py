@@ -8,6 +8,7 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes, unstack, within_slices
 from cpdsl.constraints import Box, Sparse
+from cpdsl.errors import reading_order
 
 TOLERANCE = 1e-7
 CROSS_PRODUCT_TOLERANCE = 1e-4
@@ -26,7 +27,7 @@ def violations(model: ir.Model, unknowns: Mapping[str, np.ndarray]) -> list[dict
     for origin, violation, limit in _measure(model, unknowns):
         found = (not violation <= limit, violation, limit)
         worst[origin.text] = max(worst.get(origin.text, found), found)
-        places[origin.text] = (origin.span.line, origin.span.column) if origin.span else (0, 0)
+        places[origin.text] = reading_order(origin.span)
     return [
         {"statement": text, "violation": violation, "limit": limit, "holds": not broken}
         for text, (broken, violation, limit) in sorted(worst.items(), key=lambda item: places[item[0]])

@@ -8,9 +8,9 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess import components
-from cpdsl.assess.chemistry import roles
 from cpdsl.assess.factors import Geometry, fitted_factors, geometry, slice_sizes, within_slices
 from cpdsl.assess.residuals import Job, sum_residuals
+from cpdsl.assess.roles import roles
 from cpdsl.assess.samples import outliers, worst_samples
 from cpdsl.result import FittedTensor
 from cpdsl.runtime import Tasks
@@ -29,7 +29,7 @@ class Judged:
 
 def judge_tensor(term: ir.Term, unknowns: Mapping[str, np.ndarray], tasks: Tasks) -> Judged:
     data, survey = term.data, term.data.survey
-    varying = (term.varying.mode, term.varying.across) if term.varying else None
+    varying = term.varying_modes
     seen = [counts > 0 for counts in survey.observed_by_row]
     is_complete = survey.observed_by_cell is None
     factors = fitted_factors(term, unknowns)
@@ -65,9 +65,6 @@ def judge_tensor(term: ir.Term, unknowns: Mapping[str, np.ndarray], tasks: Tasks
         seen[varying[0]] = sums.seen[within_slices(slice_sizes(term), data.shape[varying[0]])]
 
     sse, total = float(sums.residual[0].sum()), survey.sum_squares or np.nan
-    cells = np.prod(data.shape, dtype=float)
-    if data.slice_axes and data.ragged_mode is not None:
-        cells *= np.mean([axis.size for axis in data.slice_axes]) / data.shape[data.ragged_mode]
     core_error = np.vdot(sums.core_error, sums.core_error).real
     grams = [shape.gram for shape in shapes]
     summary = {
@@ -82,7 +79,7 @@ def judge_tensor(term: ir.Term, unknowns: Mapping[str, np.ndarray], tasks: Tasks
         "sample_mode": term.modes[tensor.roles.sample],
         "factors": term.factor_names,
         "observed": survey.observed,
-        "missing": round(cells) - survey.observed,
+        "missing": data.cells - survey.observed,
         "sum_squares": survey.sum_squares,
         **components.conditioning(grams, term.modes),
         "outliers": outliers(tensor, survey.sum_squares / max(survey.observed, 1)),

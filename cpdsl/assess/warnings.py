@@ -10,8 +10,8 @@ from cpdsl.assess import components
 from cpdsl.assess.tensors import Judged
 from cpdsl.errors import Diagnostic
 from cpdsl.result import NamedMatrix, SlicedMatrix
-from cpdsl.result.verdict import counted, listed
 from cpdsl.solution import Solution
+from cpdsl.wording import counted, listed
 
 _AGREEMENT = 0.95
 

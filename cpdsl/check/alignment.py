@@ -6,11 +6,12 @@ import numpy as np
 
 from cpdsl.check import axes
 from cpdsl.check.axes import ABSENT
-from cpdsl.check.findings import Findings, counted, sized
+from cpdsl.check.findings import Findings
 from cpdsl.check.operand import Operand, with_leading
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.ir import Known
+from cpdsl.wording import counted, sized
 
 
 def transposed(name: str, shape: tuple[int, ...]) -> CpdslError:
@@ -71,12 +72,12 @@ def rows_onto(
 def _fits_transposed(known: Known, operand: Operand, axis: Axis) -> bool:
     by_size = known.shape[1] == axis.size != known.shape[0]
     header = operand.header or operand.columns
-    if axes.is_bare(axis) or axes.is_bare(header):
+    if axis.is_bare or header.is_bare:
         return by_size
     try:
         if not np.any(axes.locate(axis, header, ("", "")) != ABSENT):
             return False
-        return axes.is_bare(operand.rows) or bool(np.all(axes.locate(axis, operand.rows, ("", "")) == ABSENT))
+        return operand.rows.is_bare or bool(np.all(axes.locate(axis, operand.rows, ("", "")) == ABSENT))
     except CpdslError:
         return by_size
 

@@ -9,7 +9,7 @@ from cpdsl import tree
 from cpdsl.arguments import real, whole
 from cpdsl.check import alignment, axes
 from cpdsl.check.decompositions import Decomposition
-from cpdsl.check.findings import Skipped, conflict, counted, listed
+from cpdsl.check.findings import Skipped, conflict
 from cpdsl.check.noise import mode_named, tensor_named
 from cpdsl.check.operand import Operand
 from cpdsl.check.scope import Scope
@@ -18,6 +18,7 @@ from cpdsl.check.walk import origin_of
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake, suggest
 from cpdsl.ir import Analysis
+from cpdsl.wording import counted, listing
 
 STYLES = ("alternating", "random", "group")
 Given = Mapping[str, tree.Expression]
@@ -71,7 +72,7 @@ class AnalysisReader:
         given = bind_word(call, ["mode"], ["style", "groups", "threshold", "tensor"], required=1)
         style = str(given.get("style", "group" if "groups" in given else "alternating")).strip('"')
         if style not in STYLES:
-            remedy = suggest(style, STYLES) or f"The styles are {listed(STYLES)}."
+            remedy = suggest(style, STYLES) or f"The styles are {listing(STYLES)}."
             raise mistake("bad-analysis", f"split_half has no style {style}.", remedy, given["style"].span)
         if (style == "group") != ("groups" in given):
             remedy = 'Write style=group, groups=["a", "a", "b", …], with a group for each sample.'

@@ -6,18 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpdsl.check.findings import Findings, counted, listed
+from cpdsl.check.findings import Findings
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
+from cpdsl.wording import counted, listing
 
 ABSENT = -1
 _SAME_POINT = 0.05  # of a grid's least step: instruments report one wavelength with this much jitter
 
 Whose = tuple[str, str]  # what to call the two axes in messages
-
-
-def is_bare(axis: Axis) -> bool:
-    return axis.labels is None and axis.values is None
 
 
 def numbers_of(axis: Axis) -> np.ndarray | None:
@@ -50,16 +47,16 @@ def tolerance(*axes: Axis) -> float:
 def summary(axis: Axis) -> str:
     if axis.labels is None and axis.values is not None and axis.size > 3:
         return f"{axis.values.min():.6g} to {axis.values.max():.6g} {axis.unit}".rstrip()
-    return listed(axis.names(), 3)
+    return listing(axis.names(), 3)
 
 
 def names_at(axis: Axis, chosen: np.ndarray) -> str:
-    return listed(axis.take(np.flatnonzero(chosen)).names())
+    return listing(axis.take(np.flatnonzero(chosen)).names(), 6)
 
 
 def locate(wanted: Axis, offered: Axis, whose: Whose) -> np.ndarray:
     """For each row of `wanted`, its place in `offered`, or ABSENT."""
-    if wanted is offered or is_bare(wanted) or is_bare(offered):
+    if wanted is offered or wanted.is_bare or offered.is_bare:
         if wanted.size != offered.size:
             message = f"{whose[1]} has {counted(offered.size, 'row')}, but {whose[0]} has {wanted.size}."
             remedy = (
@@ -97,7 +94,9 @@ def match(wanted: Axis, offered: Axis, whose: Whose) -> np.ndarray:
 
 def _require_distinct(labels: Sequence[str], name: str) -> None:
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
-        message = f"{name} has more than one row called {listed(repeated)}, so its rows cannot be matched."
+        message = (
+            f"{name} has more than one row called {listing(repeated, 6)}, so its rows cannot be matched."
+        )
         raise mistake("duplicate-labels", message, "Give each row its own label.")
 
 
@@ -125,10 +124,10 @@ def warn_absent(axis: Axis, absent: np.ndarray, where: str, consequence: str, fi
 
 def union(axes: Sequence[Axis], owners: Sequence[str]) -> tuple[Axis, list[np.ndarray]]:
     """Every row of every axis, and each axis's places in that. Samples keep the order they first come in."""
-    first = next((n for n, axis in enumerate(axes) if not is_bare(axis)), 0)
+    first = next((n for n, axis in enumerate(axes) if not axis.is_bare), 0)
     whole, places = axes[first], []
     for axis, owner in zip(axes, owners, strict=True):
-        if is_bare(axis):
+        if axis.is_bare:
             places.append(locate(axes[first], axis, (owners[first], owner)))
             continue
         found = locate(axis, whole, (owner, owners[first]))

@@ -8,7 +8,6 @@ from cpdsl import tree
 from cpdsl.arguments import number, real
 from cpdsl.check import alignment, axes
 from cpdsl.check.declared import warn_strict
-from cpdsl.check.findings import sized
 from cpdsl.check.operand import Operand, constant
 from cpdsl.check.scope import Scope
 from cpdsl.check.statements import Equation
@@ -17,6 +16,7 @@ from cpdsl.check.walk import origin_of
 from cpdsl.constraints import Box
 from cpdsl.errors import mistake
 from cpdsl.ir import Tie
+from cpdsl.wording import sized
 
 
 def from_bounds(relation: tree.Relation, scope: Scope) -> list[Demand]:
@@ -71,11 +71,11 @@ def _repeated(known: Operand, target: Operand) -> Operand:
     if 1 not in known.shape or 1 in target.shape:
         return known
     vector = known.lying(0)
-    size, is_bare = vector.rows.size, axes.is_bare(vector.rows)
+    size, is_bare = vector.rows.size, vector.rows.is_bare
     if is_bare and size == target.rows.size == target.columns.size:
         message = f"{target.text} is square, so {known.text} could bound its rows or its columns."
         raise mistake("ambiguous-vector", message, "Give the bound as a whole matrix.")
-    if size == target.columns.size and (is_bare or axes.is_bare(target.rows) or known.rows.size == 1):
+    if size == target.columns.size and (is_bare or target.rows.is_bare or known.rows.size == 1):
         return constant(known.text, np.broadcast_to(vector.values.T, target.shape), None, vector.rows)
     return constant(known.text, np.broadcast_to(vector.values, (size, target.columns.size)), vector.rows)
 
@@ -116,7 +116,7 @@ def from_equation(equation: Equation, scope: Scope) -> Demand | Tie | None:
 
 
 def _side_by_side(ours: Operand, theirs: Operand, scope: Scope) -> tuple[Operand, Operand]:
-    is_unlabelled = axes.is_bare(ours.rows) or axes.is_bare(theirs.rows)
+    is_unlabelled = ours.rows.is_bare or theirs.rows.is_bare
     if theirs.is_known and (ours.rows.measured or is_unlabelled or ours.rows.size == 1):
         return ours, alignment.known_onto(theirs, ours, scope.findings)
     if ours.rows.measured and alignment.is_basis_times_coefficients(theirs):
@@ -159,7 +159,7 @@ def _fixed(subject: tree.Expression, given: tree.Expression, equation: Equation,
 
 
 def _fixed_values(known: Operand, target: Operand, scope: Scope) -> np.ndarray:
-    if known.shape == (1, 1) and axes.is_bare(known.rows):
+    if known.shape == (1, 1) and known.rows.is_bare:
         return np.broadcast_to(known.values, target.shape)
     fitted = alignment.known_onto(known, target, scope.findings, may_lack=True)
     if not target.rows.measured and fitted.rows is target.rows and target.rows.size > 1:

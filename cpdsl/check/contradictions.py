@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpdsl.check.findings import Findings, conflict, reading_order
+from cpdsl.check.findings import Findings, conflict
 from cpdsl.check.targets import Demand, site_of
 from cpdsl.constraints import Box, Rule, Site, contradiction
 from cpdsl.constraints.box import OPEN
-from cpdsl.errors import mistake
+from cpdsl.errors import mistake, reading_order
 from cpdsl.ir import Image, Origin
 
 HOLDS_TO = 1e-7

@@ -8,7 +8,6 @@ from cpdsl import tree
 from cpdsl.arguments import bind, number, real
 from cpdsl.check.alignment import require_complete
 from cpdsl.check.scope import Scope
-from cpdsl.check.statements import function_of
 from cpdsl.check.targets import Demand, joined, pieces, site_of
 from cpdsl.check.vocabulary import MEASURES, PENALTIES, PROPERTIES, misplaced
 from cpdsl.check.walk import origin_of
@@ -25,7 +24,9 @@ def from_property(call: tree.Call, scope: Scope) -> list[Demand]:
 
 def from_measure(relation: tree.Relation, scope: Scope) -> list[Demand]:
     calls = [
-        side for side in relation.operands if isinstance(side, tree.Call) and function_of(side) in MEASURES
+        side
+        for side in relation.operands
+        if isinstance(side, tree.Call) and tree.function_of(side) in MEASURES
     ]
     call = calls[0]
     numbers = [side for side in relation.operands if side is not call]
@@ -89,7 +90,7 @@ def _weighted_costs(
         return (
             has_call(side.left) or has_call(side.right)
             if isinstance(side, tree.Operation)
-            else bool(function_of(side))
+            else bool(tree.function_of(side))
         )
 
     match cost:

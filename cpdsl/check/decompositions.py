@@ -8,13 +8,14 @@ import numpy as np
 from cpdsl import tree
 from cpdsl.arguments import Params, bind, whole
 from cpdsl.check import limits
-from cpdsl.check.findings import Findings, Skipped, conflict, counted, listed, sized
+from cpdsl.check.findings import Findings, Skipped, conflict
 from cpdsl.check.statements import Statements
 from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
 from cpdsl.dataset import Axis, Dataset, Inputs, slabs
 from cpdsl.errors import Span, mistake, suggest
 from cpdsl.ir import Origin, Varying
+from cpdsl.wording import counted, listing, sized
 
 
 @dataclass(eq=False)
@@ -42,9 +43,7 @@ class Decomposition:
 
     def slice_axes(self) -> tuple[Axis, ...]:
         assert self.data and self.varying
-        if self.data.ragged_mode == self.varying.mode:
-            return self.data.slice_axes
-        return (self.data.axes[self.varying.mode],) * self.data.shape[self.varying.across]
+        return self.data.axes_of_slices(self.varying.mode, self.varying.across)
 
 
 def read_decompositions(
@@ -195,7 +194,7 @@ def _read_parafac2(call: tree.Call, decompositions: list[Decomposition], finding
                 if str(node) in each.modes
             ]
             remedy = f"did you mean {of_mode[0]}?" if of_mode else suggest(str(node), names)
-            remedy = remedy or f"The factors are {listed(names)}."
+            remedy = remedy or f"The factors are {listing(names)}."
             raise mistake("not-a-factor", f"{node} is not a factor in any cp(...).", remedy, node.span)
     if factor == across:
         remedy = "Name the factor that shifts, and that of the samples: parafac2(B, across=A)"

@@ -1,10 +1,8 @@
 """A checked model in words and equations, for `cpdsl explain` and `cpdsl check`."""
 
-import math
-
-from cpdsl.check.axes import is_bare, summary
-from cpdsl.check.findings import sized
+from cpdsl.check.axes import summary
 from cpdsl.ir import Matrix, Model, Term
+from cpdsl.wording import sized
 
 _INDICES = "ijklmnopqstuvwxy"
 
@@ -29,9 +27,7 @@ def describe_data(model: Model) -> str:
 def _data(term: Term) -> list[str]:
     data = term.data
     lengths = [axis.size for axis in data.slice_axes]
-    cells = math.prod(data.shape)
-    if data.ragged_mode is not None:  # the padding of short slices is not missing data
-        cells = cells // (data.shape[0] * data.shape[data.ragged_mode]) * sum(lengths)
+    cells = data.cells
     missing = cells - data.survey.observed
     share = (
         f"{missing:,} of {cells:,} cells missing ({100 * missing / cells:.3g}%)"
@@ -43,7 +39,7 @@ def _data(term: Term) -> list[str]:
         if position == data.ragged_mode:
             rows.append([mode, f"{min(lengths)} to {max(lengths)}", "in each slice"])
         else:
-            rows.append([mode, str(axis.size), "no labels" if is_bare(axis) else summary(axis)])
+            rows.append([mode, str(axis.size), "no labels" if axis.is_bare else summary(axis)])
     head = f"{term.name}: {sized(data.shape)}, {'complex, ' * (data.values.dtype.kind == 'c')}{share}"
     return [head, *(f"  {line}" for line in (*_aligned(rows), *data.notes))]
 

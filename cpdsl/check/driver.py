@@ -9,7 +9,7 @@ from cpdsl.check import bounds, declared, usage
 from cpdsl.check.analyses import AnalysisReader
 from cpdsl.check.contradictions import check_on_known, find_contradictions
 from cpdsl.check.decompositions import read_decompositions
-from cpdsl.check.findings import Findings, reading_order
+from cpdsl.check.findings import Findings
 from cpdsl.check.modes import settle_modes
 from cpdsl.check.names import Names
 from cpdsl.check.noise import read_noise
@@ -21,7 +21,7 @@ from cpdsl.check.statements import Statements, sort_statements
 from cpdsl.check.targets import Demand
 from cpdsl.check.terms import build_matrices, build_term, choose_complex
 from cpdsl.dataset import Inputs
-from cpdsl.errors import CpdslError, Diagnostic
+from cpdsl.errors import CpdslError, Diagnostic, reading_order
 from cpdsl.ir import Model, Restriction, Tie
 
 

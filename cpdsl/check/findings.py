@@ -1,11 +1,11 @@
 """Collecting every mistake of a model at once, without the mistakes that only follow from another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from cpdsl import tree
 from cpdsl.check.walk import names_in
-from cpdsl.errors import CpdslError, Diagnostic, Span
+from cpdsl.errors import CpdslError, Diagnostic, Span, reading_order
 
 
 class Skipped(Exception):
@@ -64,24 +64,7 @@ class Findings:
         return sorted(kept, key=lambda found: reading_order(found.span))
 
 
-def reading_order(span: Span | None) -> tuple[int, int]:
-    return (span.line, span.column) if span else (0, 0)
-
-
 def conflict(code: str, message: str, remedy: str, span: Span | None, *others: Span | None) -> CpdslError:
     """A mistake that lies in several statements together."""
     related = tuple(other for other in dict.fromkeys(others) if other and other != span)
     return CpdslError(Diagnostic(code, message, remedy, span, related=related))
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    shown = ", ".join(names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"
-
-
-def sized(shape: Sequence[int]) -> str:
-    return " × ".join(map(str, shape))

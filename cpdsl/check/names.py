@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from cpdsl import tree
 from cpdsl.check import limits
 from cpdsl.check.decompositions import Decomposition
-from cpdsl.check.findings import Findings, Skipped, conflict, listed
-from cpdsl.check.statements import Equation, Statements, function_of
+from cpdsl.check.findings import Findings, Skipped, conflict
+from cpdsl.check.statements import Equation, Statements
 from cpdsl.check.vocabulary import BUILT_INS, FIT_OPTIONS, MEASURES, misplaced, not_a_product
 from cpdsl.check.walk import circle_among, in_dependency_order, leaf_names, leaves, nodes_in
 from cpdsl.errors import CpdslError, Span, mistake, suggest
+from cpdsl.wording import listing
 
 
 class Names:
@@ -103,7 +104,7 @@ class Names:
     def _is_anchor(self, leaf: tree.Expression) -> bool:
         if isinstance(leaf, tree.Name):
             return isinstance(self.declared.get(leaf.name), tree.KnownDeclaration | tree.UnknownDeclaration)
-        return isinstance(leaf, tree.Items) or function_of(leaf) in BUILT_INS
+        return isinstance(leaf, tree.Items) or tree.function_of(leaf) in BUILT_INS
 
     def _adopt(self, new: tree.Name) -> None:
         if new.name in self.sought:
@@ -151,7 +152,7 @@ class Names:
                 message = f"More than {limits.CHAIN} definitions each rest on the next."
                 raise mistake("too-large", message, "Multiply the known matrices beforehand.", spans[0])
             message = f"{circle[0]} is defined by itself" + (
-                f", through {listed(circle[1:])}." if circle[1:] else "."
+                f", through {listing(circle[1:])}." if circle[1:] else "."
             )
             remedy = "Remove one equation, or give the coefficients a name of their own, as in C = W @ Cc."
             raise conflict("cyclic-definition", message, remedy, *spans)

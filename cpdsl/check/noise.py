@@ -9,14 +9,14 @@ from cpdsl import tree
 from cpdsl.arguments import bind, real
 from cpdsl.check import alignment, axes, limits
 from cpdsl.check.decompositions import Decomposition
-from cpdsl.check.findings import Skipped, conflict, listed, sized
+from cpdsl.check.findings import Skipped, conflict
 from cpdsl.check.operand import Operand, constant
 from cpdsl.check.scope import Scope
-from cpdsl.check.statements import function_of
 from cpdsl.check.vocabulary import bind_word, misplaced
 from cpdsl.dataset import Axis, Dataset, slabs
 from cpdsl.errors import Span, mistake, suggest
 from cpdsl.ir import Noise
+from cpdsl.wording import listing, sized
 
 _EXAMPLES = {"sd": "sd(X) = 0.1", "cov": "cov(X, emission) = Sigma"}
 
@@ -66,7 +66,7 @@ def tensor_named(
         return decompositions[name]
     if name in scope.findings.unread or not decompositions:
         raise Skipped
-    remedy = suggest(name, decompositions) or f"The fitted tensors are: {listed(list(decompositions))}."
+    remedy = suggest(name, decompositions) or f"The fitted tensors are: {listing(list(decompositions))}."
     raise mistake("not-a-tensor", f"{name} is not a tensor that the model fits.", remedy, given.span)
 
 
@@ -82,14 +82,16 @@ def mode_named(given: tree.Expression, candidates: list[Decomposition]) -> tuple
     ]
     remedy = f"did you mean {of_factor[0]}?" if of_factor else suggest(name, modes)
     message = f"{' or '.join(each.name for each in candidates)} has no mode called {name}."
-    raise mistake("unknown-mode", message, remedy or f"The modes are {listed(modes)}.", given.span)
+    raise mistake("unknown-mode", message, remedy or f"The modes are {listing(modes)}.", given.span)
 
 
 def _sides(statement: tree.Relation | tree.Call) -> tuple[tree.Call, tree.Expression | None]:
     if isinstance(statement, tree.Call):
         return statement, None
     call = next(
-        side for side in statement.operands if isinstance(side, tree.Call) and function_of(side) in _EXAMPLES
+        side
+        for side in statement.operands
+        if isinstance(side, tree.Call) and tree.function_of(side) in _EXAMPLES
     )
     if statement.operators != ("=",):
         remedy = f"Write it like {_EXAMPLES[call.function.name]}"
@@ -218,7 +220,7 @@ def _covariance(given: tree.Expression, each: Decomposition, mode: int, scope: S
 
     known, axis = _known(given, scope), _data_of(each).axes[mode]
     name, owner = known.text, each.mode_text(mode)
-    labelled = [side for side in (known.rows, known.columns) if not axes.is_bare(side)]
+    labelled = [side for side in (known.rows, known.columns) if not side.is_bare]
     if known.rows.size != known.columns.size or (not labelled and known.rows.size != axis.size):
         message = (
             f"{name} is {sized(known.shape)}, but the covariance of {owner} is {axis.size} × {axis.size}."

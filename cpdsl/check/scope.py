@@ -8,15 +8,16 @@ import numpy as np
 from cpdsl import tree
 from cpdsl.arguments import Params, bind, number
 from cpdsl.check import alignment, axes, built_ins, limits
-from cpdsl.check.findings import Findings, Skipped, sized
+from cpdsl.check.findings import Findings, Skipped
 from cpdsl.check.names import Names
 from cpdsl.check.operand import Operand, constant, product, scaled
 from cpdsl.check.selections import Chooser, both_indices
 from cpdsl.check.statements import Equation
 from cpdsl.check.vocabulary import BUILT_INS, misplaced, not_a_product
-from cpdsl.dataset import Axis, Dataset, read_slab
+from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
 from cpdsl.ir import Image, Known, Unknown
+from cpdsl.wording import sized
 
 
 class Scope:
@@ -41,7 +42,7 @@ class Scope:
             raise mistake("not-a-number", f"{name} holds text, so it can serve only as groups.", remedy)
         if isinstance(data.values, np.ndarray):
             return data
-        return replace(data, values=read_slab(data.values, slice(0, data.shape[0])))
+        return replace(data, values=data.whole())
 
     def words(self, expression: tree.Expression) -> tuple[Operand, tuple[str, ...]] | None:
         """A known that was read as text, or a selection of it, and the words that its numbers stand for."""
@@ -144,7 +145,7 @@ class Scope:
             raise mistake("not-a-matrix", message, "Check the file, and which variable or sheet is loaded.")
         if data.notes:
             sides = zip(("rows", "columns"), data.axes, strict=False)
-            shown = [f"{side} {axes.summary(axis)}" for side, axis in sides if not axes.is_bare(axis)]
+            shown = [f"{side} {axes.summary(axis)}" for side, axis in sides if not axis.is_bare]
             self.findings.note("; ".join([f"{name}: {sized(values.shape)}", *shown, *data.notes]) + ".")
         return constant(name, values if values.ndim == 2 else values.reshape(-1, 1), *data.axes)
 

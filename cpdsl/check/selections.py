@@ -5,10 +5,11 @@ import numpy as np
 from cpdsl import tree
 from cpdsl.arguments import Params, real, value
 from cpdsl.check.axes import numbers_of, summary, tolerance
-from cpdsl.check.findings import Findings, counted
+from cpdsl.check.findings import Findings
 from cpdsl.check.walk import EVERYTHING
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake, suggest
+from cpdsl.wording import counted
 
 
 def both_indices(
@@ -65,7 +66,7 @@ class Chooser:
 
     def _by_label(self, label: tree.Text) -> np.ndarray:
         axis = self._axis
-        names = () if axis.labels is None and axis.values is None else axis.names()
+        names = () if axis.is_bare else axis.names()
         if label.value not in names:
             others = (
                 f"Its {self._thing}s are {summary(axis)}."

@@ -9,7 +9,7 @@ from cpdsl import tree
 from cpdsl.arguments import bind, real, whole
 from cpdsl.check import alignment, limits
 from cpdsl.check.decompositions import Decomposition
-from cpdsl.check.findings import conflict, listed
+from cpdsl.check.findings import conflict
 from cpdsl.check.operand import Operand
 from cpdsl.check.scope import Scope
 from cpdsl.check.targets import pieces
@@ -17,6 +17,7 @@ from cpdsl.check.vocabulary import FIT_OPTIONS
 from cpdsl.check.walk import origin_of
 from cpdsl.errors import mistake, suggest
 from cpdsl.ir import MethodName, Settings
+from cpdsl.wording import listing
 
 _STEPS = {"alpha": (0.0, 0.5), "beta": (0.0, 1.0)}
 # Each setting lies strictly between its limits, except that a ridge may be zero.
@@ -97,7 +98,7 @@ def _compression(given: tree.Expression, scope: Scope, decompositions: list[Deco
     sizes = tuple(whole(size, scope.params) for size in given.items)
     if decompositions and all(len(each.modes) != len(sizes) for each in decompositions):
         each = decompositions[0]
-        remedy = f"Give one size for each mode of {each.name}: {listed(each.modes, limits.ORDER)}."
+        remedy = f"Give one size for each mode of {each.name}: {listing(each.modes, limits.ORDER)}."
         raise mistake(
             "bad-setting",
             f"compress has {len(sizes)} sizes, but {each.name} has {len(each.modes)} modes.",

@@ -6,15 +6,16 @@ from contextlib import suppress
 
 from cpdsl import tree
 from cpdsl.arguments import whole
-from cpdsl.check import axes, built_ins, limits
+from cpdsl.check import built_ins, limits
 from cpdsl.check.decompositions import Decomposition
-from cpdsl.check.findings import Skipped, conflict, counted, sized
+from cpdsl.check.findings import Skipped, conflict
 from cpdsl.check.scope import Scope
 from cpdsl.check.selections import Chooser, both_indices
-from cpdsl.check.statements import Equation, function_of
+from cpdsl.check.statements import Equation
 from cpdsl.check.walk import EVERYTHING, names_in, reachable
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
+from cpdsl.wording import counted, sized
 
 Source = Decomposition | Equation
 
@@ -131,9 +132,7 @@ class _Inference:
     def _set(self, name: str, side: int, axis: Axis) -> None:
         current = self._scope.axes[name][side]
         follows_data = side == 0 and name in self._factors
-        gains_labels = (
-            current and axes.is_bare(current) and not axes.is_bare(axis) and current.size == axis.size
-        )
+        gains_labels = current and current.is_bare and not axis.is_bare and current.size == axis.size
         if current is None or (gains_labels and not follows_data):
             self._scope.axes[name][side] = axis
             self._changed.append(name)
@@ -245,7 +244,7 @@ class _Inference:
             case tree.Call(function=tree.Name(name="diff"), arguments=(inner,)):
                 axis = self._axis_or_raise(inner, side)
                 return axis if side or axis is None else Axis(max(axis.size - 1, 1))
-            case tree.Call() if function_of(expression) == "bspline":
+            case tree.Call() if tree.function_of(expression) == "bspline":
                 return Axis(built_ins.spline_count(expression, scope.params)) if side else None
         if self._names.is_number(expression):
             return None

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from cpdsl import tree
 from cpdsl.check.findings import Findings, conflict
-from cpdsl.check.vocabulary import ANALYSES, MEASURES, PROPERTIES, bind_word, misplaced
+from cpdsl.check.vocabulary import MEASURES, PROPERTIES, bind_word, misplaced
 from cpdsl.check.walk import origin_of
 from cpdsl.errors import mistake
 from cpdsl.ir import Origin
@@ -46,7 +46,9 @@ def sort_statements(file: tree.ModelFile, findings: Findings) -> Statements:
         # A call declares nothing, so a mistake in it excuses no other.
         with findings.attempt(statement.span, unread=None if isinstance(statement, tree.Call) else statement):
             match statement:
-                case tree.Relation(operands=(tree.Call() as left, right)) if function_of(right) == "load":
+                case tree.Relation(operands=(tree.Call() as left, right)) if (
+                    tree.function_of(right) == "load"
+                ):
                     findings.unread.add(left.function.name)
                     message = "This looks like data, but the word tensor is missing."
                     raise mistake("missing-keyword", message, f"Write tensor {statement}")
@@ -63,10 +65,6 @@ def sort_statements(file: tree.ModelFile, findings: Findings) -> Statements:
     return found
 
 
-def function_of(expression: tree.Expression) -> str:
-    return expression.function.name if isinstance(expression, tree.Call) else ""
-
-
 def _declare(statement: Declaration, found: Statements, findings: Findings) -> None:
     name = statement.name
     first = found.declared.setdefault(name.name, statement)
@@ -81,7 +79,7 @@ def _sort_call(call: tree.Call, found: Statements) -> None:
     name = call.function.name
     if name in PROPERTIES:
         found.properties.append(call)
-    elif name in ANALYSES:
+    elif name in tree.ANALYSES:
         found.analyses.append(call)
     elif name == "fit":
         found.fits.append(call)
@@ -90,7 +88,7 @@ def _sort_call(call: tree.Call, found: Statements) -> None:
     elif name == "robust":
         found.noise.append(call)
     else:
-        raise misplaced(call, [*PROPERTIES, *ANALYSES, "fit", "parafac2", "robust"])
+        raise misplaced(call, [*PROPERTIES, *tree.ANALYSES, "fit", "parafac2", "robust"])
 
 
 def _sort_distribution(statement: tree.Distribution, found: Statements) -> None:
@@ -109,7 +107,7 @@ def _sort_relation(relation: tree.Relation, found: Statements) -> None:
     if len(directions) > 1:
         message = "The comparisons of one statement must all point the same way."
         raise mistake("mixed-comparison", message, "Write it like 0 <= A <= 1, or as two statements.")
-    functions = set(map(function_of, relation.operands))
+    functions = set(map(tree.function_of, relation.operands))
     if functions & {"sd", "cov"}:
         found.noise.append(relation)
     elif functions & MEASURES.keys():

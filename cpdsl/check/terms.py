@@ -7,7 +7,7 @@ import numpy as np
 from cpdsl import tree
 from cpdsl.check import alignment
 from cpdsl.check.decompositions import Decomposition, require_rank_in_limit
-from cpdsl.check.findings import Skipped, conflict, counted, listed
+from cpdsl.check.findings import Skipped, conflict
 from cpdsl.check.modes import Modes
 from cpdsl.check.operand import Operand
 from cpdsl.check.scope import Scope
@@ -16,6 +16,7 @@ from cpdsl.check.walk import leaf_names, reachable
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 from cpdsl.ir import Image, Known, Matrix, Noise, Term
+from cpdsl.wording import counted, listing
 
 
 def choose_complex(scope: Scope, statements: Statements, decompositions: Mapping[str, Decomposition]) -> None:
@@ -117,7 +118,7 @@ def _require_long_slices(each: Decomposition, rank: int, scope: Scope, modes: Mo
     ]:
         message = (
             f"Each slice of {each.name} needs at least {rank} rows of {each.modes[each.varying.mode]}."
-            f" Too short: slice {listed(short)}."
+            f" Too short: slice {listing(short, 6)}."
         )
         raise mistake(
             "short-slice",

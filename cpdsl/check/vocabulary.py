@@ -11,7 +11,6 @@ from cpdsl.errors import CpdslError, mistake, suggest
 PROPERTIES = {each.name: each for each in DECLARATIONS if each.form == "property"}
 MEASURES = {each.name: each for each in DECLARATIONS if each.form == "measure"}
 PENALTIES = {each.name: each for each in DECLARATIONS if each.form == "penalty"}
-ANALYSES = ("split_half", "jackknife", "calibrate")
 BUILT_INS = ("diff", "bspline", "blocks")
 FIT_OPTIONS = ("starts", "seed", "tolerance", "max_iterations", "method", "compress", "init")
 

@@ -26,7 +26,7 @@ def fit(options: Namespace) -> Status:
         runtime = replace(runtime, progress=stopper, device=options.device)
         result = pipeline.fit(compiled, replace(runtime, checkpoint=checkpoint))
         stopper.fitted()
-        if compiled.model.analyses or compiled.inputs.excluded:
+        if compiled.has_analyses:
             result = studies.run_analyses(compiled, result, runtime)
         stopper.saving()
 

@@ -10,9 +10,9 @@ from cpdsl.cli.jobs import job_of
 from cpdsl.cli.status import Status
 from cpdsl.errors import CpdslError, Diagnostic
 from cpdsl.ir import Model
-from cpdsl.result.verdict import counted
 from cpdsl.runtime import Runtime
 from cpdsl.solve import plan_for
+from cpdsl.wording import counted
 
 
 def check(options: Namespace) -> Status:

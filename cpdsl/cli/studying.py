@@ -10,8 +10,8 @@ from cpdsl.cli.jobs import beside_model, by_name, job_of, runtime_of
 from cpdsl.cli.status import Status
 from cpdsl.errors import mistake
 from cpdsl.result import Table
+from cpdsl.result.table import as_text
 from cpdsl.store.writing import REPORT
-from cpdsl.studies.outcome import as_text
 
 SHOWN_ROWS = 20
 

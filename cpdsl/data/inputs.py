@@ -22,6 +22,7 @@ from cpdsl.data.readers.loading import read_paths
 from cpdsl.data.readers.matrix import TEXT_COLUMNS
 from cpdsl.dataset import Axis, Dataset, Inputs, Memory
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
+from cpdsl.wording import sized
 
 Declaration = tree.TensorDeclaration | tree.KnownDeclaration
 
@@ -226,10 +227,8 @@ def _declared_paths(source: tree.Expression | None) -> list[str]:
 
 def _require_order(declaration: tree.TensorDeclaration, data: Dataset) -> None:
     if len(data.shape) != len(declaration.modes):
-        sizes = " × ".join(map(str, data.shape))
-        message = (
-            f"{declaration.name} is declared with {len(declaration.modes)} modes, but its data are {sizes}."
-        )
+        name, order = declaration.name, len(declaration.modes)
+        message = f"{name} is declared with {order} modes, but its data are {sized(data.shape)}."
         remedy = "Name one mode for each dimension, or fold an unfolded table with load(..., shape=[...])."
         raise mistake("wrong-order", message, remedy, declaration.name.span)
 

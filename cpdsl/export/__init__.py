@@ -16,17 +16,16 @@ __all__ = ["FORMATS", "export"]
 @dataclass(frozen=True)
 class Format:
     default_name: str
-    description: str
     write: Callable[[Result, Path], None]
 
 
 FORMATS = {
-    "xlsx": Format("result.xlsx", "an Excel workbook of factors and tables", workbook.write),
-    "mat": Format("result.mat", "MATLAB variables, with axes and labels", matlab.write),
-    "openfluor": Format("openfluor.txt", "fluorescence spectra for OpenFluor", spectra.write_openfluor),
-    "msp": Format("spectra.msp", "mass spectra for a library search", spectra.write_msp),
-    "svg": Format("figures", "figures for a paper, one file each", figures.write_svg),
-    "pdf": Format("figures.pdf", "figures for a paper, one page each", figures.write_pdf),
+    "xlsx": Format("result.xlsx", workbook.write),
+    "mat": Format("result.mat", matlab.write),
+    "openfluor": Format("openfluor.txt", spectra.write_openfluor),
+    "msp": Format("spectra.msp", spectra.write_msp),
+    "svg": Format("figures", figures.write_svg),
+    "pdf": Format("figures.pdf", figures.write_pdf),
 }
 _OTHER_WORDS = {
     "excel": "For Excel, write xlsx.",

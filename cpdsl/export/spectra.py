@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cpdsl.errors import CpdslError, mistake
-from cpdsl.report.words import methods, preparation, software
+from cpdsl.report.methods import methods, preparation, software
 from cpdsl.result import FittedTensor, Result, printable
 
 _OPENFLUOR_KEYS = (

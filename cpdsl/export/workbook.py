@@ -7,6 +7,7 @@ from typing import Any
 
 from cpdsl.errors import mistake
 from cpdsl.report import words
+from cpdsl.report.methods import methods
 from cpdsl.result import NamedMatrix, Result, Table, printable
 from cpdsl.result.names import distinct_name
 
@@ -28,7 +29,7 @@ def write(result: Result, path: Path) -> None:
         return sheet
 
     overview, verdict = add_sheet("Summary"), result.verdict()
-    lines = [verdict.headline, *(finding.text for finding in verdict.findings), words.methods(result)]
+    lines = [verdict.headline, *(finding.text for finding in verdict.findings), methods(result)]
     for row, line in enumerate(lines):
         overview.write_string(row, 0, printable(line), None if row else bold)
     row = len(lines) + 1

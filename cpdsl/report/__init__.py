@@ -8,6 +8,7 @@ from typing import Any
 
 from cpdsl.report import svg, words
 from cpdsl.report.figures import figures
+from cpdsl.report.methods import methods
 from cpdsl.result import Result, Table, printable
 
 __all__ = ["render"]
@@ -20,6 +21,7 @@ def render(result: Result) -> str:
         result=result,
         verdict=result.verdict(),
         figures=figures(result),
+        methods=methods(result),
         words=words,
         most_rows=_MOST_ROWS,
     )

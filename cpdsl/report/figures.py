@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cpdsl.report.axes import along, axis_label, curve, is_continuous, places
 from cpdsl.report.drawing import (
     ALERT,
     DIVERGING,
@@ -23,15 +24,7 @@ from cpdsl.report.drawing import (
     panel,
     shortened,
 )
-from cpdsl.report.loadings import (
-    along,
-    axis_label,
-    curve,
-    is_continuous,
-    loading_figures,
-    places,
-    split_figures,
-)
+from cpdsl.report.loadings import loading_figures, split_figures
 from cpdsl.result import FittedTensor, Result, SampleView
 
 _MOST_POINTS = 5000

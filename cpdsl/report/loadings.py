@@ -1,17 +1,16 @@
 """Figures of the factors."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from cpdsl.dataset import Axis
+from cpdsl.report.axes import MOST_CATEGORIES, along, axis_label, curve, is_continuous, places
 from cpdsl.report.drawing import (
     INK,
     SEQUENTIAL,
     Figure,
     Panel,
-    Scale,
     Series,
     Surface,
     categories,
@@ -26,37 +25,7 @@ from cpdsl.result import FittedTensor, NamedMatrix, Result, SlicedMatrix
 MOST_COMPONENTS = 24
 _MOST_SLICES = 40
 _MOST_BARS = 48
-_MOST_CATEGORIES = 40
 _CONTOUR_POINTS = 90
-
-
-def axis_label(mode: str, axis: Axis) -> str:
-    if places(axis) is not axis.values:
-        return f"{mode} (position)"
-    if axis.unit.replace("/", "") == mode:  # mz
-        return axis.unit
-    return f"{mode} ({axis.unit})" if axis.unit else mode
-
-
-def places(axis: Axis) -> np.ndarray:
-    """Where each row is drawn: at its value if the values are in order, else at its position."""
-    values = axis.values
-    in_order = values is not None and axis.labels is None and bool(np.all(np.diff(values) > 0))
-    return values if in_order and values is not None else np.arange(1.0, axis.size + 1)
-
-
-def is_continuous(axis: Axis, is_sample: bool) -> bool:
-    if axis.labels is not None or axis.size < 2:
-        return False
-    return axis.measured or (not is_sample and (axis.values is not None or axis.size > 12))
-
-
-def along(mode: str, axis: Axis, is_curve: bool) -> Scale:
-    if not is_curve and axis.size <= _MOST_CATEGORIES:
-        return categories(mode, axis.names())
-    x = places(axis)
-    is_value = x is axis.values
-    return linear(axis_label(mode, axis), [x], 0.0 if is_curve else 0.02, not is_value)
 
 
 def _legend(rank: int) -> list[tuple[str, str]]:
@@ -71,12 +40,6 @@ def _real(values: np.ndarray) -> np.ndarray:
     return np.abs(values) if np.iscomplexobj(values) else values
 
 
-def curve(x: np.ndarray, y: np.ndarray, colour: str, spread: np.ndarray | None = None) -> list[Series]:
-    rows = outline(y)
-    line = Series("line", x[rows], y[rows], colour)
-    return [line] if spread is None else [replace(line, style="band", spread=spread[rows]), line]
-
-
 def _errors(result: Result, matrix: NamedMatrix) -> np.ndarray | None:
     errors = result.extras.get(f"jackknife/{matrix.name}")
     return np.abs(errors) if errors is not None and errors.shape == matrix.shape else None
@@ -86,7 +49,7 @@ def _factor_panel(result: Result, matrix: NamedMatrix, mode: str, is_sample: boo
     values, errors, axis = _real(matrix.values), _errors(result, matrix), matrix.rows
     rank = min(values.shape[1], MOST_COMPONENTS)
     is_curve = is_continuous(axis, is_sample)
-    x = places(axis) if is_curve or axis.size > _MOST_CATEGORIES else np.arange(1.0, axis.size + 1)
+    x = places(axis) if is_curve or axis.size > MOST_CATEGORIES else np.arange(1.0, axis.size + 1)
     names = axis.names() if not is_curve and values.size <= 2000 else ()
     series: list[Series] = []
     for at, y in _columns(values):
@@ -94,7 +57,7 @@ def _factor_panel(result: Result, matrix: NamedMatrix, mode: str, is_sample: boo
         if is_curve:
             series += curve(x, y, colour_of(at), spread)
             continue
-        if axis.size <= _MOST_CATEGORIES and values.size <= _MOST_BARS:
+        if axis.size <= MOST_CATEGORIES and values.size <= _MOST_BARS:
             marks = Series(
                 "bars", x + 0.8 * ((at + 0.5) / rank - 0.5), y, colour_of(at), names, width=0.8 / rank
             )

@@ -1,8 +1,7 @@
 """A panel as inline SVG, styled by the page."""
 
 import base64
-import struct
-import zlib
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
@@ -165,15 +164,10 @@ def _colour_bar(frame: _Frame, surface: Surface) -> Iterator[str]:
 
 
 def _image(area: str, pixels: np.ndarray, palette: bytes) -> str:
-    """A PNG with a palette. Each line of pixels starts with a zero, which means that it is not filtered."""
+    from PIL import Image
 
-    def chunk(kind: bytes, content: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
-        )
-
-    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 3, 0, 0, 0)
-    lines = zlib.compress(np.pad(pixels, ((0, 0), (1, 0))).tobytes(), 3)
-    chunks = chunk(b"IHDR", header) + chunk(b"PLTE", palette) + chunk(b"IDAT", lines) + chunk(b"IEND", b"")
-    encoded = base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunks).decode()
+    picture, content = Image.fromarray(pixels), io.BytesIO()
+    picture.putpalette(palette)
+    picture.save(content, "png", compress_level=3)
+    encoded = base64.b64encode(content.getvalue()).decode()
     return f'<image {area} preserveAspectRatio="none" href="data:image/png;base64,{encoded}"/>'

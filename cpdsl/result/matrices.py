@@ -2,70 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from cpdsl.dataset import Axis
-from cpdsl.result.names import printable
-
-Cell = str | float | bool | None
-_NOTEBOOK_ROWS = 20
-
-
-def plain(value: Any) -> Any:
-    """`value` in the types of strict JSON: NumPy values become Python's, and NaN and infinity become None."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    return [plain(item) for item in value]
+from cpdsl.result.table import Cell, Table, plain
+from cpdsl.wording import sized
 
 
 def _index(axis: Axis) -> Any:
     if axis.labels is not None:
         return list(axis.labels)
     return np.arange(1, axis.size + 1) if axis.values is None else axis.values
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """`header` names the column of row labels first, then each column of `cells`. None or NaN is empty."""
-
-    header: tuple[str, ...]
-    rows: tuple[str, ...]
-    cells: np.ndarray | Sequence[Sequence[Cell]]
-    title: str = ""
-    note: str = ""
-
-    def lines(self, limit: int | None = None) -> Iterator[tuple[str, Sequence[Cell]]]:
-        """Each row's label and cells, as Python values."""
-        for label, cells in zip(self.rows[:limit], self.cells[:limit], strict=True):
-            yield label, plain(cells)
-
-    def to_pandas(self) -> Any:
-        import pandas as pd
-
-        index = pd.Index(self.rows, name=self.header[0])
-        return pd.DataFrame([cells for _, cells in self.lines()], index=index, columns=list(self.header[1:]))
-
-    def _repr_html_(self) -> str:
-        def row(tag: str, cells: Sequence[Cell]) -> str:
-            texts = (f"{c:.5g}" if isinstance(c, float) else "" if c is None else str(c) for c in cells)
-            return "<tr>" + "".join(f"<{tag}>{escape(printable(text))}</{tag}>" for text in texts) + "</tr>"
-
-        body = "".join(row("td", [label, *cells]) for label, cells in self.lines(_NOTEBOOK_ROWS))
-        more = f"<p>{len(self.rows)} rows in all</p>" if len(self.rows) > _NOTEBOOK_ROWS else ""
-        return f"<table><caption>{escape(self.title)}</caption>{row('th', self.header)}{body}</table>{more}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +74,7 @@ class NamedMatrix(NDArrayOperatorsMixin):
     def column_names(self) -> tuple[str, ...]:
         if self.values.ndim == 1:
             return (self.name,)
-        if self.columns.labels is None and self.columns.values is None:
+        if self.columns.is_bare:
             return tuple(f"component {number}" for number in self.columns.names())
         return self.columns.names()
 
@@ -151,7 +103,7 @@ class NamedMatrix(NDArrayOperatorsMixin):
         return xr.DataArray(self.values.copy(), coords=coords[: self.values.ndim], name=self.name)
 
     def __repr__(self) -> str:
-        return f"{self.name}: {' × '.join(map(str, self.values.shape))}\n{self.values}"
+        return f"{self.name}: {sized(self.values.shape)}\n{self.values}"
 
     def _repr_html_(self) -> str:
         return self.to_table()._repr_html_()

@@ -62,3 +62,14 @@ def multiply_out(factors: Sequence[np.ndarray], varying: tuple[int, int] | None 
     other = 3 - mode - across
     slices = (factors[mode] * factors[across][:, None]) @ factors[other].T
     return np.moveaxis(slices, (0, 1, 2), (across, mode, other))
+
+
+def first_mode_rows(
+    factors: Sequence[np.ndarray], rows: slice, varying: tuple[int, int] | None
+) -> list[np.ndarray]:
+    """The factors that model one slab."""
+    cut = list(factors)
+    cut[0] = cut[0][..., rows, :]
+    if varying and varying[1] == 0:
+        cut[varying[0]] = cut[varying[0]][rows]
+    return cut

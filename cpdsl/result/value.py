@@ -12,9 +12,11 @@ import numpy as np
 
 from cpdsl.dataset import Memory
 from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
-from cpdsl.result.matrices import NamedMatrix, SlicedMatrix, Table
+from cpdsl.result.matrices import NamedMatrix, SlicedMatrix
+from cpdsl.result.table import Table
 from cpdsl.result.tensor import FittedTensor, multiply_out
 from cpdsl.result.verdict import Verdict, judge
+from cpdsl.wording import sized
 
 FORMAT = 1
 
@@ -134,7 +136,7 @@ class Result:
     def _repr_html_(self) -> str:
         verdict = self.verdict()
         findings = "".join(f"<li>{escape(finding.text)}</li>" for finding in verdict.findings)
-        shapes = (f"{name} ({' × '.join(map(str, matrix.shape))})" for name, matrix in self.matrices.items())
+        shapes = (f"{name} ({sized(matrix.shape)})" for name, matrix in self.matrices.items())
         return f"<b>{verdict.headline}</b><ul>{findings}</ul><p>Matrices: {escape(', '.join(shapes))}</p>"
 
 

@@ -1,10 +1,11 @@
 """Whether a fit is to be believed, in plain words, for the terminal and the report alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cpdsl.result.names import printable
+from cpdsl.wording import counted, listed
 
 Level = Literal["good", "note", "warning", "bad"]
 _SAID_ELSEWHERE = ("not-converged", "constraint-violated")
@@ -27,18 +28,6 @@ class Verdict:
     def __str__(self) -> str:
         marks = {"good": "ok", "note": "note", "warning": "warning", "bad": "problem"}
         return "\n".join([self.headline, *(f"  {marks[f.level]:<8}{f.text}" for f in self.findings)])
-
-
-def listed(names: Sequence[object], limit: int = 6) -> str:
-    """'a, b and c', cut short after `limit` names."""
-    words = [str(name) for name in names[:limit]]
-    if len(names) > limit:
-        words.append(f"{len(names) - limit} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def percent(value: float) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from cpdsl.data.readers import eem_modes
-from cpdsl.data.readers.names import listing
 from cpdsl.dataset import Dataset, slabs
 from cpdsl.errors import CpdslError, Diagnostic
 from cpdsl.ir import Model
@@ -21,6 +20,7 @@ from cpdsl.starter.layout import layout_of
 from cpdsl.starter.study import Study, look_at
 from cpdsl.starter.writing import create, require_absent
 from cpdsl.syntax import parse_yaml
+from cpdsl.wording import listing
 
 RANK = 3
 LONGEST_INTERVAL = 200  # scans; a longer stretch of a chromatogram holds too many compounds for one model

@@ -114,7 +114,7 @@ def _is_name(text: str) -> bool:
 
 def _with_keys(table: Table, keys: tuple[int, ...], leading: list[int]) -> Layout:
     def is_design(at: int) -> bool:
-        """A session or an order of serving: its few values come about equally often, unlike scores."""
+        """A day or an order of serving: its few values come about equally often, unlike scores."""
         counts = Counter(row[at] for row in table.rows).values()
         return at in leading and max(counts) <= 2 * min(counts)
 

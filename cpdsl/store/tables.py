@@ -22,15 +22,17 @@ def _text(label: str) -> str:
 
 def write_table(path: Path, table: Table) -> None:
     lines: Iterable[list[Any]]
+    words = [*table.header, *table.rows]
     if isinstance(table.cells, np.ndarray) and table.cells.dtype.kind == "f":
         numbers = np.where(np.isnan(table.cells), np.array(None), table.cells).tolist()
         lines = ([_text(label), *cells] for label, cells in zip(table.rows, numbers, strict=True))
     else:
-        lines = (
+        lines = [
             [_text(c) if isinstance(c, str) else c for c in (row, *cells)] for row, cells in table.lines()
-        )
+        ]
+        words += (cell for line in lines for cell in line if isinstance(cell, str))
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark, which ASCII does without.
-    encoding = "utf-8" if "".join([*table.header, *table.rows]).isascii() else "utf-8-sig"
+    encoding = "utf-8" if "".join(words).isascii() else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_text, table.header))

@@ -15,6 +15,7 @@ from cpdsl.errors import CpdslError, mistake
 from cpdsl.result import FORMAT, Record, Result, plain, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.store.codec import encode, write_arrays
+from cpdsl.store.folders import require_own
 from cpdsl.store.reading import ARRAYS, CONTENTS, DETAILS, SUMMARY, read_contents
 from cpdsl.store.swap import HIDDEN, current, is_inside, is_unfinished, staging, swap
 from cpdsl.store.tables import write_table
@@ -63,10 +64,7 @@ def save(result: Result, folder: str | os.PathLike[str]) -> Path:
         with staging(folder) as staged:
             old = _own_files(folder, result)
             new = _write(result, staged, folder, old)
-            for name in new:
-                if (name not in old and os.path.lexists(folder / name)) or not is_inside(folder, name):
-                    message = f"{folder / name} was not written by cpdsl, and the result would replace it."
-                    raise mistake("bad-destination", message, "Move it, or choose another folder with --out.")
+            require_own(folder, new, old, "result")
             swap(folder, staged, old, new)
     except OSError as error:
         if is_new:

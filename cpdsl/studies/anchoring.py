@@ -8,7 +8,7 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes
 from cpdsl.constraints import Box
-from cpdsl.dataset import Axis, Dataset, read_slab
+from cpdsl.dataset import Axis, Dataset
 from cpdsl.kernels.linalg import unit_columns
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
@@ -29,7 +29,7 @@ def solve_new_slices(
     anchor = sliced[int(np.nan_to_num(np.abs(factors[across])).min(axis=1).argmax())]
     profile, spectra = np.nan_to_num(anchor.values), np.nan_to_num(factors[3 - mode - across])
     typical = np.nanmean(np.abs(factors[across]), axis=0)
-    values = np.moveaxis(read_slab(term.data.values, slice(0, term.data.shape[0])), (across, mode), (0, 1))
+    values = np.moveaxis(term.data.whole(), (across, mode), (0, 1))
     signal = (profile * typical) @ spectra.T
     if (scale := term.data.scaling.get(3 - mode - across)) is not None:
         signal, spectra = signal * scale, spectra * scale[:, None]

@@ -8,14 +8,14 @@ import numpy as np
 
 from cpdsl import tree
 from cpdsl.arguments import Params, whole
-from cpdsl.check.statements import function_of
 from cpdsl.check.walk import EVERYTHING, names_in
 from cpdsl.data import read_inputs
 from cpdsl.data.readers.names import kind_of
-from cpdsl.dataset import Axis, Dataset, Inputs, read_slab
+from cpdsl.dataset import Axis, Dataset, Inputs
 from cpdsl.errors import mistake, suggest
 from cpdsl.pipeline import Job
 from cpdsl.runtime import available_memory
+from cpdsl.wording import sized
 
 DEFAULT_SIZE = 20
 _WORKING_COPIES = 8
@@ -25,9 +25,7 @@ _ABSENT = ("no-data", "file-not-found")
 def blank_inputs(job: Job, params: Params, sizes: Mapping[str, int], is_complex: bool | None) -> Inputs:
     """Tensors hold ones, and NaN where the model's own data, if it has any, is missing."""
     inputs = read_inputs(job.file, params, job.folder, job.data)
-    modelled = {
-        str(s.subject): s.model for s in job.file.statements if _is_cp(s) and isinstance(s, tree.Distribution)
-    }
+    modelled = {str(s.subject): s.model for s in job.file.statements if tree.is_cp(s)}
     tensors = [
         s for s in job.file.statements if isinstance(s, tree.TensorDeclaration) and s.name.name in modelled
     ]
@@ -72,10 +70,6 @@ def blank_inputs(job: Job, params: Params, sizes: Mapping[str, int], is_complex:
     return Inputs(datasets, diagnostics)
 
 
-def _is_cp(statement: tree.Statement) -> bool:
-    return isinstance(statement, tree.Distribution) and statement.model.function.name == "cp"
-
-
 def _check_sizes(sizes: Mapping[str, int], modes: list[str]) -> None:
     for mode, size in sizes.items():
         if mode not in modes:
@@ -104,13 +98,11 @@ def _along(mode: str, axis: Axis) -> Axis:
 def _blank(name: str, like: Dataset | None, axes: list[Axis], is_complex: bool) -> Dataset:
     shape, one = tuple(axis.size for axis in axes), np.array(1 + 0j if is_complex else 1.0)
     if (needed := _WORKING_COPIES * math.prod(shape) * one.itemsize) > available_memory(None):
-        message = (
-            f"Simulating {name} at {' × '.join(map(str, shape))} needs about {needed / 1e9:.2g} GB of memory."
-        )
+        message = f"Simulating {name} at {sized(shape)} needs about {needed / 1e9:.2g} GB of memory."
         raise mistake("out-of-memory", message, "Choose smaller sizes.")
     if like is None:
         return Dataset(np.full(shape, one), tuple(axes))
-    values = np.where(np.isnan(read_slab(like.values, slice(0, shape[0]))), np.nan, one)
+    values = np.where(np.isnan(like.whole()), np.nan, one)
     return Dataset(values, like.axes, like.ragged_mode, like.slice_axes)
 
 
@@ -133,13 +125,13 @@ class _Axes:
         for s in self.file.statements:
             if isinstance(s, tree.Relation):
                 yield from ((a, b) for a in s.operands for b in s.operands if a is not b)
-            elif isinstance(s, tree.Distribution) and not _is_cp(s):
+            elif isinstance(s, tree.Distribution) and not tree.is_cp(s):
                 for mean in s.model.arguments[:1]:
                     yield from ((s.subject, mean), (mean, s.subject))
 
     def from_noise(self, factors: Mapping[str, Mapping[str, str]]) -> None:
         for call, value in self._pairs():
-            if function_of(call) in ("sd", "cov") and (data := self.datasets.get(str(value))):
+            if tree.function_of(call) in ("sd", "cov") and (data := self.datasets.get(str(value))):
                 tensor, *modes = names_in(call) or [""]
                 own = factors.get(tensor, {})
                 for mode, axis in zip(modes or own, data.axes, strict=False):

@@ -9,9 +9,9 @@ from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 from cpdsl.kernels.matching import assign, cosines
 from cpdsl.result import FittedTensor, Result, Table, printable
-from cpdsl.result.verdict import listed
+from cpdsl.result.table import as_text
 from cpdsl.store import open_result
-from cpdsl.studies.outcome import as_text
+from cpdsl.wording import listed
 
 Source = Result | str | os.PathLike[str]
 
@@ -114,7 +114,7 @@ def _pieces(result: Result, tensor: FittedTensor, mode: int) -> dict[str, tuple[
 def _common_rows(
     left: np.ndarray, ours: Axis, right: np.ndarray, theirs: Axis
 ) -> tuple[np.ndarray, np.ndarray]:
-    is_bare = any(axis.labels is None and axis.values is None for axis in (ours, theirs))
+    is_bare = any(axis.is_bare for axis in (ours, theirs))
     if ours.size == theirs.size and (is_bare or ours.names() == theirs.names()):
         return left, right
     if is_bare:

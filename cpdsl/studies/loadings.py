@@ -8,9 +8,9 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.errors import mistake
 from cpdsl.kernels.matching import match
-from cpdsl.pipeline import start_from
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
+from cpdsl.store.starts import start_from
 from cpdsl.studies.subsets import Place, keeping
 from cpdsl.studies.workers import refit
 

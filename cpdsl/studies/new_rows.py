@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpdsl import tree
-from cpdsl.check.statements import function_of
 from cpdsl.check.walk import EVERYTHING, names_in, nodes_in, reachable
 from cpdsl.constraints import DECLARATIONS, Request, Site
 from cpdsl.dataset import Dataset
@@ -126,14 +125,14 @@ class _Writer:
         return ""
 
     def keeps(self, statement: tree.Statement) -> bool:
-        if isinstance(statement, tree.Distribution) and statement.model.function.name == "cp":
+        if tree.is_cp(statement):
             return str(statement.subject) in self.tensors
         if not self.varying.isdisjoint(names_in(statement)):
             return not _is_setting(statement)
         match statement:
             case tree.Call(function=tree.Name(name="robust")):
                 return names_in(statement)[0] in self.tensors
-            case tree.Relation(operands=sides) if {"sd", "cov"} & set(map(function_of, sides)):
+            case tree.Relation(operands=sides) if {"sd", "cov"} & set(map(tree.function_of, sides)):
                 return self._keeps_noise(statement)
             case tree.Relation(operands=sides):
                 matrices = [side for side in sides if not self._is_number(side)]
@@ -147,7 +146,7 @@ class _Writer:
         return False
 
     def _keeps_noise(self, statement: tree.Relation) -> bool:
-        call, value = sorted(statement.operands, key=lambda side: function_of(side) not in ("sd", "cov"))
+        call, value = sorted(statement.operands, key=lambda side: tree.function_of(side) not in ("sd", "cov"))
         named = [str(node).strip('"') for node in nodes_in(call)][1:]
         if (tensor := next((self.tensors[name] for name in named if name in self.tensors), None)) is None:
             return False
@@ -161,9 +160,9 @@ class _Writer:
         return True
 
     def is_worth_a_note(self, statement: tree.Statement) -> bool:
-        is_model = isinstance(statement, tree.Distribution) and statement.model.function.name == "cp"
+        is_model = tree.is_cp(statement)
         return not (is_model or _is_setting(statement) or self.scores.isdisjoint(names_in(statement)))
 
 
 def _is_setting(statement: tree.Statement) -> bool:
-    return isinstance(statement, tree.Call) and statement.function.name in ("fit", "calibrate")
+    return tree.function_of(statement) in ("fit", "calibrate")

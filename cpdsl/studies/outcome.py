@@ -1,4 +1,4 @@
-"""What an analysis adds to a result, and tables as text for the terminal."""
+"""What an analysis adds to a result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cpdsl.result import Result, Table, plain, printable
+from cpdsl.result import Result, Table, plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +26,3 @@ class Addition:
 
 def warning(code: str, message: str, remedy: str = "") -> dict[str, str]:
     return {"code": code, "message": message, "remedy": remedy}
-
-
-def as_text(table: Table, forms: Mapping[str, str] = {}, default: str = ".4g") -> str:
-    """Aligned columns. `forms` gives the format of a column's numbers by its heading."""
-
-    def text(heading: str, cell: Any) -> str:
-        if isinstance(cell, float):
-            return format(cell, forms.get(heading, default))
-        return "-" if cell is None else str(cell)
-
-    lines = [list(table.header)]
-    lines += [[label, *map(text, table.header[1:], cells)] for label, cells in table.lines()]
-    columns = [[printable(cell) for cell in column] for column in zip(*lines, strict=True)]
-    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-    return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))

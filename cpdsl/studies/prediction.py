@@ -17,13 +17,13 @@ from cpdsl.dataset import Dataset, Inputs
 from cpdsl.errors import CpdslError, mistake, suggest
 from cpdsl.lower.weigh import stated_weight
 from cpdsl.result import Record, Result, Table, plain
-from cpdsl.result.verdict import listed
 from cpdsl.runtime import Runtime
 from cpdsl.solve import solve
 from cpdsl.studies.anchoring import solve_new_slices
 from cpdsl.studies.new_rows import new_mode, rewritten
 from cpdsl.studies.outcome import Addition, warning
 from cpdsl.studies.subsets import with_rows
+from cpdsl.wording import listed
 
 _TOLERANCE = 1e-12  # the cost of all samples together must not stop any one of them early
 
@@ -92,11 +92,11 @@ def _read(file: tree.ModelFile, result: Result, data: Mapping[str, Any], runtime
     }
     given = [declared[name] for name in data if name in declared]
     in_steps = names_in(*(step for s in given if isinstance(s, tree.TensorDeclaration) for step in s.steps))
-    helpers = [s for name, s in declared.items() if name in in_steps and name not in data]
+    for_steps = [s for name, s in declared.items() if name in in_steps and name not in data]
     stored = {name: known for name, known in pipeline.kept_knowns(result).items() if name in in_steps}
-    afresh = read_inputs(replace(file, statements=tuple(helpers)), params, folder)
+    afresh = read_inputs(replace(file, statements=tuple(for_steps)), params, folder)
     supplied = {**stored, **afresh.datasets, **data}
-    needed = replace(file, statements=(*given, *helpers))
+    needed = replace(file, statements=(*given, *for_steps))
     inputs = read_inputs(needed, params, folder, supplied, runtime.memory, result.memories)
     if any(diagnostic.severity == "error" for diagnostic in inputs.diagnostics):
         raise CpdslError(*inputs.diagnostics)

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from cpdsl.result.verdict import listed
 from cpdsl.studies.trials import AGREEMENT, Trial
+from cpdsl.wording import listed
 
 _ROUNDING = 1e-9  # a held-out error below this share of the data is that of an exact fit
 _ELBOW = 4.0  # how many times more a component must gain than any after it

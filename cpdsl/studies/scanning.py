@@ -11,9 +11,8 @@ import numpy as np
 
 from cpdsl import ir, tree
 from cpdsl.arguments import whole
-from cpdsl.assess.chemistry import roles
+from cpdsl.assess.roles import roles
 from cpdsl.check import read_params
-from cpdsl.check.vocabulary import ANALYSES
 from cpdsl.check.walk import names_in
 from cpdsl.data import read_inputs
 from cpdsl.dataset import Inputs
@@ -21,10 +20,10 @@ from cpdsl.errors import CpdslError, mistake
 from cpdsl.pipeline import Job, compile_job
 from cpdsl.report.drawing import PALETTE, Figure, Series, categories, linear, panel
 from cpdsl.result import Table, printable
+from cpdsl.result.table import as_text
 from cpdsl.runtime import Runtime
+from cpdsl.store.folders import writing_into
 from cpdsl.store.tables import write_table
-from cpdsl.studies.folders import writing_into
-from cpdsl.studies.outcome import as_text
 from cpdsl.studies.recommending import recommend_rank, recommend_value
 from cpdsl.studies.subsets import measured_rows
 from cpdsl.studies.trials import Trial, run_trial
@@ -92,7 +91,7 @@ def scan(
     """With neither `ranks` nor `param`, the ranks from 1 to three more than the model's."""
     if ranks is not None and param is not None:
         raise mistake("bad-scan", "A scan varies the rank or a param, not both.", "Scan one, then the other.")
-    job = job.without(ANALYSES)
+    job = job.without(tree.ANALYSES)
     stated = _stated_ranks(job.file)
     first = next(iter(stated.values()), None)
     if param is not None:
@@ -140,9 +139,7 @@ def _checked(values: Iterable[float]) -> list[float]:
 
 def _stated_ranks(file: tree.ModelFile) -> dict[tree.Distribution, tree.Expression | None]:
     """Of each `cp(...)` that states one; where none does, the first is to be given one."""
-    models = [
-        s for s in file.statements if isinstance(s, tree.Distribution) and s.model.function.name == "cp"
-    ]
+    models = [s for s in file.statements if tree.is_cp(s)]
     stated: dict[tree.Distribution, tree.Expression | None] = {
         s: given for s in models for key, given in s.model.options if key.name == "rank"
     }

@@ -1,33 +1,18 @@
 """How much of an analyte's signal is left once everything else in a sample has been accounted for."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.dataset import SLAB_BYTES, slabs
+from cpdsl.data.prepare.slabwise import along
 from cpdsl.errors import mistake
 from cpdsl.kernels.linalg import along_modes
-from cpdsl.result import Result, multiply_out
-from cpdsl.studies.subsets import along
+from cpdsl.result import Result
+from cpdsl.studies.noise import relative_sd, residual_slabs
 
 Direction = tuple[int, int | None]  # a component, and the mode in which it may take any shape
-
-
-def residual_slabs(term: ir.Term, result: Result) -> Iterator[tuple[slice, np.ndarray]]:
-    """The data minus a result's model, as fitted. NaN where either has no value."""
-    factors = result.factors(term.name)
-    for mode, scale in term.data.scaling.items():
-        factors[mode] = factors[mode] * scale[:, None]
-    varying = result.tensors[term.name].varying
-    size = sys.maxsize if term.noise.covariance else SLAB_BYTES  # whitening needs whole modes
-    for rows, block in slabs(term.data.values, size):
-        parts = [factors[0][..., rows, :], *factors[1:]]
-        if varying and varying[1] == 0:
-            parts[varying[0]] = parts[varying[0]][rows]
-        yield rows, block - multiply_out(parts, varying)
 
 
 class Signal:
@@ -59,7 +44,7 @@ class Signal:
         precision = self._precision()
         for rows, residual in residual_slabs(term, result):
             for mode, scale in term.data.scaling.items():
-                residual /= along(scale if mode else scale[rows], mode, order)
+                residual /= along(scale if mode else scale[rows], order, mode)
             counted = np.where(np.isnan(residual), 0, precision[rows])
             squares += np.sum(counted * along_modes(whiteners, np.nan_to_num(residual)) ** 2)
             self.weights[rows if sample else slice(None)] += counted.sum(axis=sample, keepdims=True)
@@ -71,12 +56,9 @@ class Signal:
 
     def _precision(self) -> np.ndarray:
         """One over each cell's variance, relative to the mean variance."""
-        noise, shape = self.term.noise, self.term.data.shape
-        variance = np.ones([1] * len(shape)) if noise.cell_sd is None else noise.cell_sd**2
-        for mode, sd in noise.mode_sd.items():
-            variance = variance * along(sd**2, mode, len(shape))
+        variance = relative_sd(self.term) ** 2
         variance = np.where(np.isfinite(variance) & (variance > 0), variance, np.nan)
-        return np.broadcast_to(np.nanmean(variance) / variance, shape)
+        return np.broadcast_to(np.nanmean(variance) / variance, self.term.data.shape)
 
     def net_and_total(
         self, mixtures: np.ndarray, interferents: Sequence[int] | np.ndarray

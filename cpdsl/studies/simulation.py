@@ -12,7 +12,7 @@ import numpy as np
 
 from cpdsl import ir, tree
 from cpdsl.assess import assess
-from cpdsl.assess.record import relative
+from cpdsl.assess.record import model_file_name, relative
 from cpdsl.check import equations, read_params
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
@@ -22,9 +22,11 @@ from cpdsl.result import Record, Result, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.runtime import Runtime
 from cpdsl.store import check_destination, save
+from cpdsl.store.folders import writing_into
 from cpdsl.studies.blank_data import blank_inputs
-from cpdsl.studies.folders import writing_into
-from cpdsl.studies.truth import draw_truth, signal, stated_sd
+from cpdsl.studies.noise import stated_sd
+from cpdsl.studies.truth import draw_truth, signal
+from cpdsl.wording import sized
 
 MODEL, TRUTH = "model.cpd", "truth"
 _SPIKES, _SPIKE_SIZE = 0.01, 30  # for robust(X): the share of cells, and their size in standard deviations
@@ -45,7 +47,7 @@ class Simulation:
 
     def __str__(self) -> str:
         lines = [
-            f"Simulated {name}: {' × '.join(map(str, fit['shape']))}, rank {fit['rank']},"
+            f"Simulated {name}: {sized(fit['shape'])}, rank {fit['rank']},"
             f" noise {100 * math.sqrt(fit['sse'] / fit['sum_squares']):.3g}% of the data."
             for name, fit in self.truth.summary["tensors"].items()
         ]
@@ -130,7 +132,7 @@ def simulate(
         drawn, objective=math.nan, history=np.zeros(0), plan="These factors were drawn, not fitted."
     )
     truth = assess(replace(model, terms=tuple(terms)), drawn, inputs, None)
-    name = Record.model_name if job.file.name.startswith("<") else Path(job.file.name).name
+    name = model_file_name(job.file.name)
     record = Record(name, job.file.text, job.folder, job.params, equations=equations(model))
     summary = truth.summary | {"simulation": {"noise": noise, "seed": int(seed)}}
     return Simulation({t.name: t.data for t in terms}, replace(truth, record=record, summary=summary), job)
@@ -160,7 +162,7 @@ def _slices(data: Dataset) -> list[np.ndarray]:
 
 def _files(stem: str, data: Dataset, modes: tuple[str, ...]) -> tuple[str, dict[str, Callable[[Path], None]]]:
     """What to load, and how to write each file. Axes and labels need netCDF, which has no complex numbers."""
-    has_axes = any(a.labels is not None or a.values is not None for a in (*data.axes, *data.slice_axes))
+    has_axes = any(not a.is_bare for a in (*data.axes, *data.slice_axes))
     suffix = ".nc" if has_axes and data.values.dtype.kind != "c" else ".npy"
     if data.ragged_mode is None:
         return stem + suffix, {stem + suffix: partial(_write, data, modes)}
@@ -187,6 +189,6 @@ def _write(data: Dataset, modes: tuple[str, ...], path: Path) -> None:
             {"units": axis.unit} if axis.unit else {},
         )
         for mode, axis in zip(modes, data.axes, strict=True)
-        if axis.labels is not None or axis.values is not None
+        if not axis.is_bare
     }
     xr.DataArray(data.values, coordinates, modes, "simulated").to_netcdf(path, engine="scipy")

@@ -9,7 +9,7 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes
 from cpdsl.constraints import Box
-from cpdsl.data.prepare.slabwise import SlabFunction, mapped, part, taken
+from cpdsl.data.prepare.slabwise import SlabFunction, along, mapped, part, taken
 
 Place = tuple[str, int]  # a tensor, and one of its modes
 
@@ -64,12 +64,7 @@ def keeping(model: ir.Model, kept: Mapping[Place, np.ndarray]) -> ir.Model:
 
 def with_rows(term: ir.Term, mode: int, keep: np.ndarray) -> ir.Term:
     """The other rows of the mode are missing."""
-    return with_values(term, partial(_only, along(keep, mode, len(term.modes))))
-
-
-def along(vector: np.ndarray, mode: int, order: int) -> np.ndarray:
-    """Shaped to broadcast against a tensor."""
-    return np.expand_dims(vector, tuple(n for n in range(order) if n != mode))
+    return with_values(term, partial(_only, along(keep, len(term.modes), mode)))
 
 
 def _only(keep: np.ndarray, slab: np.ndarray, rows: slice) -> np.ndarray:

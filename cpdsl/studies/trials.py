@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess.chemistry import roles
+from cpdsl.assess.roles import roles
 from cpdsl.dataset import read_slab
 from cpdsl.errors import CpdslError
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
 from cpdsl.studies.halves import agreement, cold, dealt, half_of
 from cpdsl.studies.loadings import fit_part, shared_factors, warm
-from cpdsl.studies.sensitivity import residual_slabs
-from cpdsl.studies.subsets import along, groups_everywhere, with_values
+from cpdsl.studies.noise import residual_slabs, sd_as_fitted
+from cpdsl.studies.subsets import groups_everywhere, with_values
 from cpdsl.studies.workers import refit
 
 AGREEMENT = 0.95
@@ -90,23 +90,12 @@ def _held_out_errors(model: ir.Model, result: Result, runtime: Runtime) -> np.nd
     fitted = refit(replace(warm(model, result), terms=hidden), runtime)
     shares = []
     for term, seed in zip(model.terms, seeds, strict=True):
-        errors, total = np.zeros(_LOTS), 0.0
+        errors, total, levels = np.zeros(_LOTS), 0.0, sd_as_fitted(term)
         for rows, residual in residual_slabs(term, fitted):
             draws = _draws(seed, rows, residual.shape)
             held = (draws < 1) & ~np.isnan(residual)
-            sd = _stated_sd(term, rows)[held]
+            sd = levels[rows][held]
             errors += np.bincount((draws[held] * _LOTS).astype(int), np.abs(residual[held] / sd) ** 2, _LOTS)
             total += np.sum(np.abs(read_slab(term.data.values, rows)[held] / sd) ** 2)
         shares.append(errors / (total or np.nan))
     return np.mean(shares, axis=0)
-
-
-def _stated_sd(term: ir.Term, rows: slice) -> np.ndarray:
-    """Up to a constant, and in the units of the data as fitted."""
-    noise, shape = term.noise, term.data.shape
-    sd = np.ones([1] * len(shape)) if noise.cell_sd is None else noise.cell_sd
-    for mode in range(len(shape)):
-        if noise.cell_sd is not None or mode in noise.mode_sd:
-            vector = np.ones(shape[mode]) * noise.mode_sd.get(mode, 1) * term.data.scaling.get(mode, 1)
-            sd = sd * along(vector, mode, len(shape))
-    return np.broadcast_to(sd, shape)[rows]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess.chemistry import roles
 from cpdsl.assess.factors import column_cosines, fitted_factors, geometry
+from cpdsl.assess.roles import roles
 from cpdsl.assess.statements import violations
 from cpdsl.constraints import Box, Smooth
 from cpdsl.constraints.shapes import Shape
@@ -16,7 +16,7 @@ from cpdsl.result import multiply_out
 from cpdsl.runtime import Runtime
 from cpdsl.solution import Solution
 from cpdsl.solve import solve
-from cpdsl.studies.subsets import along
+from cpdsl.studies.noise import stated_sd
 
 Values = dict[str, np.ndarray]
 
@@ -27,8 +27,7 @@ _FIRM = 1e-3  # the noise that the drawn tensor is said to have, so that flexibl
 
 def signal(term: ir.Term, unknowns: Mapping[str, np.ndarray]) -> np.ndarray:
     """Without noise, and missing where the term's data is."""
-    varying = (term.varying.mode, term.varying.across) if term.varying else None
-    whole = multiply_out(fitted_factors(term, unknowns), varying)
+    whole = multiply_out(fitted_factors(term, unknowns), term.varying_modes)
     return np.ascontiguousarray(whole * np.asarray(term.data.values))
 
 
@@ -98,18 +97,6 @@ def _at_signal_level(model: ir.Model, drawn: Values, noise: float) -> Values:
             ratio = _root_mean_square(stated_sd(term)) / noise / (_root_mean_square(signal(term, drawn)) or 1)
             drawn[free[0].name] = drawn[free[0].name] * ratio
     return drawn
-
-
-def stated_sd(term: ir.Term) -> np.ndarray:
-    """Of each cell, in a shape that broadcasts against the tensor."""
-    noise, order = term.noise, len(term.modes)
-    sd = (noise.level or 1.0) * (np.ones([1] * order) if noise.cell_sd is None else noise.cell_sd)
-    for mode, vector in (
-        *noise.mode_sd.items(),
-        *((n, c.diagonal().real ** 0.5) for n, c in noise.covariance.items()),
-    ):
-        sd = sd * along(vector, mode, order)
-    return sd
 
 
 def _draw(model: ir.Model, rng: np.random.Generator) -> Values:

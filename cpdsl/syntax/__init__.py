@@ -15,7 +15,7 @@ from cpdsl.errors import CpdslError, mistake, suggest
 from cpdsl.syntax.source import MAX_CHARACTERS, Source, too_large
 from cpdsl.syntax.text import parse_text
 
-__all__ = ["format_model", "parse_text", "parse_yaml", "read_model", "schema"]
+__all__ = ["format_model", "parse_named", "parse_text", "parse_yaml", "read_model", "schema"]
 
 _MAX_BYTES = 4 * MAX_CHARACTERS
 _DATA_ENDINGS = (".csv", ".xlsx", ".xls", ".mat", ".npy", ".npz", ".zip", ".cdf")
@@ -28,8 +28,12 @@ def parse_yaml(text: str, name: str = "<model>") -> tree.ModelFile:
     return source.finish(read_yaml(source), "yaml")
 
 
-def read_model(path: str | os.PathLike[str]) -> tree.ModelFile:
+def parse_named(text: str, name: str) -> tree.ModelFile:
     """A name that ends in .yaml or .yml means YAML, and any other the text grammar."""
+    return (parse_yaml if name.lower().endswith((".yaml", ".yml")) else parse_text)(text, name)
+
+
+def read_model(path: str | os.PathLike[str]) -> tree.ModelFile:
     path = Path(path)
     if path.suffix.lower() in _DATA_ENDINGS:
         remedy = f"To write a model for it: cpdsl new {path}"
@@ -53,7 +57,7 @@ def read_model(path: str | os.PathLike[str]) -> tree.ModelFile:
             "Save it again as UTF-8. In Notepad: File, Save As, Encoding: UTF-8 (not ANSI or UTF-16).",
             before.span(len(before.text) - 1, len(before.text)),
         ) from None
-    return (parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_text)(text, str(path))
+    return parse_named(text, str(path))
 
 
 def _instead_of(path: Path) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from cpdsl import tree
-from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
+from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, reading_order
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 50
@@ -91,7 +91,7 @@ class Source:
 
     def finish(self, statements: Iterable[tree.Statement], syntax: Literal["cpd", "yaml"]) -> tree.ModelFile:
         def position(found: Diagnostic | tree.Comment) -> tuple[int, int]:
-            return (found.span.line, found.span.column) if found.span else (0, 0)
+            return reading_order(found.span)
 
         file = tree.ModelFile(tuple(statements), self.name, self.original, syntax=syntax)
         return replace(

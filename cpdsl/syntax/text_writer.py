@@ -20,7 +20,7 @@ def text_lines(file: tree.ModelFile) -> list[Line]:
 
 
 def _paragraph(statement: tree.Statement) -> str:
-    if isinstance(statement, tree.Call) and statement.function.name == "fit":
+    if tree.function_of(statement) == "fit":
         return "fit"
     return (
         "model"

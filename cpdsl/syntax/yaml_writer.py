@@ -16,7 +16,6 @@ from cpdsl.syntax.yaml_layout import Document, Tensor
 from cpdsl.syntax.yaml_model import read_yaml
 from cpdsl.syntax.yaml_nodes import Table, Value, read_nodes
 
-_ANALYSES = ("split_half", "jackknife", "calibrate")
 _SAFE_WITHOUT_QUOTES = re.compile(r"""(?!.*(?:: | #|[: ]$|\t|\\"))(?:[\w./(]|-[\w.])""")
 
 Keys = tuple[str, ...]
@@ -170,7 +169,7 @@ def _key_lines(value: Value | None, parent: Keys = ()) -> Iterator[tuple[Keys, i
 
 def yaml_lines(file: tree.ModelFile) -> list[Line]:
     modelled = {str(s.subject) for s in file.statements if isinstance(s, tree.Distribution)}
-    fit_count = sum(isinstance(s, tree.Call) and s.function.name == "fit" for s in file.statements)
+    fit_count = sum(tree.function_of(s) == "fit" for s in file.statements)
     fields: dict[Keys, _Field] = {}
     with_children: set[Keys] = set()
     placed: set[int] = set()
@@ -196,11 +195,7 @@ def yaml_lines(file: tree.ModelFile) -> list[Line]:
 
     rest = [statement for statement in file.statements if id(statement) not in placed]
     for key in ("constraints", "analyses"):
-        listed = [
-            s
-            for s in rest
-            if (isinstance(s, tree.Call) and s.function.name in _ANALYSES) == (key == "analyses")
-        ]
+        listed = [s for s in rest if (tree.function_of(s) in tree.ANALYSES) == (key == "analyses")]
         if listed:
             fields[key,] = _Field((key,), "", [], _listed(side_by_side(listed)))
     old_keys = _key_lines(read_nodes(Source(file.text, file.name))) if file.syntax == "yaml" else ()

@@ -10,7 +10,7 @@ import pytest
 
 import cpdsl
 from cpdsl.data.prepare.pipeline import STEPS
-from cpdsl.report.words import _STEPS, methods
+from cpdsl.report.methods import _STEPS, methods
 
 SITES = ["sea", "sea", "NA", "lake", "NA", "lake"]
 HEAD = 'tensor X(sample, channel, time) = load("{}")\nX ~ cp(A, B, C, rank=2)\n'

@@ -22,6 +22,7 @@ from planted_results import (
 
 from cpdsl import ir
 from cpdsl.assess import fmax, residuals
+from cpdsl.data.readers import sample_mode
 from cpdsl.dataset import Axis, slab_ranges
 from cpdsl.runtime import Runtime
 
@@ -238,3 +239,18 @@ def test_no_copy_of_the_tensor_is_made_or_kept(shape, missing):
     tracemalloc.stop()
     assert peak < 0.5 * data.nbytes
     assert len(pickle.dumps(result)) < 0.03 * data.nbytes
+
+
+@pytest.mark.parametrize(
+    ("modes", "sample"),
+    [
+        (("emission", "excitation", "time"), "time"),
+        (("batch", "sample", "wavelength"), "sample"),
+        (("wavelength", "judge", "time"), "judge"),
+    ],
+)
+def test_the_samples_are_the_mode_that_reading_and_preparation_take_for_them(modes, sample):
+    factors = draw((6, 5, 4), 2)
+    result = cp_result(noisy(tensor_of(factors)), factors, modes=modes)
+    assert result.summary["tensors"]["X"]["sample_mode"] == sample == modes[sample_mode(modes)]
+    assert ("fmax" in result.tables) == ("emission" in modes)

@@ -25,6 +25,7 @@ from cpdsl.errors import CpdslError
 from cpdsl.report import render
 from cpdsl.result import Record, Table
 from cpdsl.store import check_destination, open_result, save, swap, writing
+from cpdsl.store.tables import write_table
 
 
 def files_in(folder):
@@ -232,3 +233,9 @@ def test_arrays_are_hashed_when_saved_unless_they_changed(tmp_path):
     assert open_result(save(result, tmp_path)).record.array_hashes == {"X": hashlib.sha256(data).hexdigest()}
     data[0, 0, 0] += 1
     assert open_result(save(result, tmp_path)).record.array_hashes == {"X": None}
+
+
+@pytest.mark.parametrize(("cell", "encoding"), [("Ålesund", "utf-8-sig"), ("Bergen", "ascii")])
+def test_accents_in_any_cell_mark_the_file_as_utf_8_for_excel(tmp_path, cell, encoding):
+    write_table(tmp_path / "t.csv", Table(("sample", "site"), ("s1",), [[cell]]))
+    assert (tmp_path / "t.csv").read_bytes() == f"sample,site\ns1,{cell}\n".encode(encoding)

@@ -14,9 +14,9 @@ from cpdsl.data.prepare.scatter import raman_peak
 from cpdsl.data.prepare.slabwise import part
 from cpdsl.data.prepare.step import Step
 from cpdsl.data.prepare.work import Blanks, Work
-from cpdsl.data.readers.names import listing
-from cpdsl.dataset import Axis, Dataset, read_slab
+from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
+from cpdsl.wording import listing
 
 BLANK = Role("blank", "blank", "blank", "column", may_be_shared=True)
 AREA = Role("Raman area", "area", "area", "area")
@@ -31,7 +31,7 @@ def _read_blanks(work: Work, source: str | tree.Name) -> tuple[Dataset, Partners
         blanks = work.around.known(source)
     else:
         blanks, files = work.around.read_with_files(work.around.read_like_samples, source)
-    values, axes = read_slab(blanks.values, slice(0, blanks.shape[0])), list(blanks.axes)
+    values, axes = blanks.whole(), list(blanks.axes)
     if values.ndim == order - 1:
         values = np.expand_dims(values, work.sample)
         axes.insert(work.sample, Axis(1, (str(source),)))

@@ -17,9 +17,8 @@ from cpdsl.data.prepare.sample_log import Role, log_column, numbers_for
 from cpdsl.data.prepare.slabwise import Multiply, part
 from cpdsl.data.prepare.step import Step
 from cpdsl.data.prepare.work import Work
-from cpdsl.data.readers.names import listing
-from cpdsl.dataset import read_slab
 from cpdsl.errors import mistake
+from cpdsl.wording import listing
 
 ABSORBANCE = Role("absorbance", "absorbance", "abs|cdom", "column")
 PATH_LENGTH = Role("path length", "path_length", r"path.?len|^path.*(cm|mm)|cuvette|^path$", "path_length")
@@ -38,7 +37,7 @@ def _spectra(work: Work, source: str | tree.Name, mode: int | None = None) -> di
             )
         return {label: observed_curve(*spectrum) for label, spectrum in spectra.items()}
     known = work.around.known(source)
-    values, axes = read_slab(known.values, slice(0, known.shape[0])).real, known.axes
+    values, axes = known.whole().real, known.axes
     if values.ndim == 2 and axes[1].measured and not axes[0].measured:
         values, axes = values.T, axes[::-1]
     wavelengths = axes[0].values

@@ -12,8 +12,8 @@ from cpdsl.data.prepare.selection import Selection, selected_as_read, selected_i
 from cpdsl.data.prepare.slabwise import part
 from cpdsl.data.prepare.step import Scope, Step
 from cpdsl.data.prepare.work import Work
-from cpdsl.data.readers.names import listing
 from cpdsl.errors import mistake
+from cpdsl.wording import listing
 
 
 def _chosen(work: Work, mode: int, parts: Selection) -> np.ndarray:

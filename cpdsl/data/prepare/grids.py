@@ -3,9 +3,9 @@
 import numpy as np
 
 from cpdsl.data.prepare.names import Names
-from cpdsl.data.readers.names import listing
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
+from cpdsl.wording import listing
 
 JITTER = 0.1  # axis values within this share of a step are the same point
 
@@ -39,7 +39,7 @@ def require_rows(rows: np.ndarray, wanted: Axis, offered: Axis, mode: str, owner
     if (rows >= 0).all():
         return
     message = f"The {mode} axis of {owner} has {extent(offered)}, where {extent(wanted)} are needed."
-    if offered.labels is not None or offered.values is not None:
+    if not offered.is_bare:
         message += f" It lacks {listing(wanted.take(np.flatnonzero(rows < 0)).names())}."
     raise mistake("other-grid", message, remedy)
 

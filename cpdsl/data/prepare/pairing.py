@@ -12,8 +12,8 @@ import numpy as np
 from cpdsl.data.prepare.names import Names, file_name
 from cpdsl.data.prepare.sample_log import Role, log_cells, log_column
 from cpdsl.data.prepare.work import Work
-from cpdsl.data.readers.names import listing
 from cpdsl.errors import mistake, suggest
+from cpdsl.wording import listing
 
 
 @dataclass(frozen=True)

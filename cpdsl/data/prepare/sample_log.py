@@ -11,8 +11,8 @@ from cpdsl.data.prepare import step
 from cpdsl.data.prepare.names import Names
 from cpdsl.data.prepare.step import Step
 from cpdsl.data.prepare.work import Log, Work
-from cpdsl.data.readers.names import listing
 from cpdsl.errors import mistake, suggest
+from cpdsl.wording import listing
 
 
 @dataclass(frozen=True)

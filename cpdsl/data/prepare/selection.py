@@ -9,9 +9,9 @@ from cpdsl.data.prepare.name_list import read_names
 from cpdsl.data.prepare.names import Names
 from cpdsl.data.prepare.step import Scope, bad_value
 from cpdsl.data.prepare.work import Work
-from cpdsl.data.readers.names import listing
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
+from cpdsl.wording import listing
 
 Selection = list[tuple[str | int | Between | Counted, Span | None]]
 

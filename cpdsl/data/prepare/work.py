@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from cpdsl.data import readers
-from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, mapped, taken
+from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, along, mapped, taken
 from cpdsl.data.prepare.surroundings import Surroundings
-from cpdsl.data.readers.names import listing, sample_mode
+from cpdsl.data.readers.names import sample_mode
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
+from cpdsl.wording import listing
 
 
 @dataclass(frozen=True)
@@ -125,9 +126,7 @@ class Work:
             raise mistake("ragged", message, "Leave the step out, or put the slices on one axis.")
 
     def spread(self, array: np.ndarray, *modes: int) -> np.ndarray:
-        """An array over the given modes, shaped to broadcast against the tensor."""
-        others = tuple(mode for mode in range(len(self.modes)) if mode not in modes)
-        return np.expand_dims(array.transpose(np.argsort(modes)), others)
+        return along(array, len(self.modes), *modes)
 
     def apply(self, function: SlabFunction) -> None:
         self.data = replace(self.data, values=mapped(self.data.values, function))
@@ -144,7 +143,7 @@ class Work:
         data, axis = self.data, self.data.axes[mode]
         if np.array_equal(rows, np.arange(axis.size)):
             return
-        if mode == self.sample and axis.labels is None and axis.values is None:
+        if mode == self.sample and axis.is_bare:
             axis = Axis(axis.size, values=self.origins[mode] + 1.0)  # sample 7 stays sample 7
         self.origins[mode] = self.origins[mode][rows]
         self.data = replace(

@@ -9,10 +9,11 @@ import numpy as np
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.grids import is_in_order
-from cpdsl.data.readers.names import LIGHT, MEASURED, kind_of, sizes
+from cpdsl.data.readers.names import LIGHT, MEASURED, kind_of
 from cpdsl.data.readers.stored import Stored
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
+from cpdsl.wording import sized
 
 
 def mode_order(block: Block, modes: Sequence[str]) -> list[int]:
@@ -35,7 +36,7 @@ def in_mode_order(block: Block, modes: tuple[str, ...] | None) -> Block:
     block = block.without_single(len(modes))
     if len(block.shape) != len(modes):
         message = (
-            f"{block.name} is {sizes(block.shape)}, but {len(modes)} modes are declared: {', '.join(modes)}."
+            f"{block.name} is {sized(block.shape)}, but {len(modes)} modes are declared: {', '.join(modes)}."
         )
         remedy = "Name one mode for each dimension."
         if len(block.shape) < len(modes):
@@ -93,7 +94,7 @@ def ascending(block: Block, dimension: int, mode: str, is_first: bool) -> Block:
 def finish(block: Block, request: Request) -> Dataset:
     """A block in mode order as a Dataset. A `known` keeps the order of its file."""
     if 0 in block.shape:
-        raise mistake("empty-data", f"{block.name} is empty: {sizes(block.shape)}.", "Check the data.")
+        raise mistake("empty-data", f"{block.name} is empty: {sized(block.shape)}.", "Check the data.")
     for dimension, title in enumerate(block.titles):
         if request.modes:
             block = ascending(block, dimension, request.modes[dimension], dimension == 0)

@@ -9,10 +9,10 @@ from typing import Any
 
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.limits import check_table, check_unpacked, reading
-from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Source
 from cpdsl.errors import mistake, suggest
+from cpdsl.wording import listing
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE = 200_000  # characters by which a file is judged

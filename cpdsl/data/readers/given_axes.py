@@ -10,11 +10,12 @@ from cpdsl.arguments import Between
 from cpdsl.data.readers.block import Block, axis_of
 from cpdsl.data.readers.cells import read_sheets
 from cpdsl.data.readers.context import Request
-from cpdsl.data.readers.names import kind_of, sizes
+from cpdsl.data.readers.names import kind_of
 from cpdsl.data.readers.sources import TEXT, WORKBOOKS, find_sources
 from cpdsl.data.readers.variables import Variables, find_variable, variable_axis
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
+from cpdsl.wording import sized
 
 
 def with_given_axes(block: Block, modes: Sequence[str], variables: Variables, request: Request) -> Block:
@@ -31,7 +32,7 @@ def with_given_axes(block: Block, modes: Sequence[str], variables: Variables, re
             axis = _given_axis(block.name, given, old.size, variables, option, request)
             if axis.size != old.size:
                 message = f"{option} gives {axis.size} values for {mode}, which has {old.size} rows."
-                remedy = f"{block.name} is {sizes(block.shape)}. Check the order of the modes."
+                remedy = f"{block.name} is {sized(block.shape)}. Check the order of the modes."
                 raise request.refuse(option, message, remedy)
             title = given if isinstance(given, str) and kind_of(given) else None
             if {kind_of(title or ""), kind_of(mode)} == {"emission", "excitation"}:
@@ -76,5 +77,5 @@ def _given_axis(
         return Axis(len(rows), tuple(map(sheet.text, rows, columns)))
     variable = find_variable(file, variables, given, option, request)
     if variable.order > 1:
-        raise request.refuse(option, f"{given} in {file} is {sizes(variable.shape)}, not a vector.")
+        raise request.refuse(option, f"{given} in {file} is {sized(variable.shape)}, not a vector.")
     return variable_axis(variable)

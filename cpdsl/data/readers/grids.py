@@ -7,8 +7,9 @@ import numpy as np
 
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
-from cpdsl.data.readers.names import eem_modes, listing
+from cpdsl.data.readers.names import eem_modes
 from cpdsl.errors import Diagnostic
+from cpdsl.wording import listing
 
 JITTER = 0.25  # the most, in nm, by which two readings of one wavelength differ
 _WATER_RAMAN = 3400e-7  # per nm

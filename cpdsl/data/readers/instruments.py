@@ -10,10 +10,11 @@ from cpdsl.data.readers.block import Block, axis_of
 from cpdsl.data.readers.grids import is_axis, merged_grid
 from cpdsl.data.readers.limits import check_table
 from cpdsl.data.readers.matrix import read_matrix
-from cpdsl.data.readers.names import eem_modes, kind_of, sizes
+from cpdsl.data.readers.names import eem_modes, kind_of
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
+from cpdsl.wording import sized
 
 EEM = ("emission", "excitation")
 _CARY_SCAN = re.compile(r"(.*)_(EX|EM|SYN)_(\d+(?:[.,]\d+)?)")
@@ -177,7 +178,7 @@ def panorama_dat(sheet: Sheet) -> list[Block] | None:
     shape = (len(grids[0]), len(grids[1]))
     if values.shape not in (shape, shape[::-1]):
         message = (
-            f"{sheet.name} has {sizes(values.shape)} numbers, but its first lines promise {sizes(shape)}."
+            f"{sheet.name} has {sized(values.shape)} numbers, but its first lines promise {sized(shape)}."
         )
         raise mistake("ragged-table", message, "The file may be cut short. Export it again.")
     values = values if values.shape == shape else values.T

@@ -8,11 +8,12 @@ from cpdsl.data.readers.block import Block, axis_of
 from cpdsl.data.readers.grids import merged_grid
 from cpdsl.data.readers.limits import MOST_CELLS_PER_VALUE, check_fits, too_large
 from cpdsl.data.readers.matrix import find_column, key_axis, pick_columns, refuse_text_columns
-from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes, unit_in
+from cpdsl.data.readers.names import MEASURED, kind_of, unit_in
 from cpdsl.data.readers.outline import is_units_row
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
+from cpdsl.wording import listing, sized
 
 
 def read_keyed(sheet: Sheet, order: int | None) -> Block | None:
@@ -50,7 +51,7 @@ def read_keyed(sheet: Sheet, order: int | None) -> Block | None:
     axes, places = zip(*(_key(sheet, rows, mode, key, names) for mode, key in keys.items()), strict=True)
     shape = (*(axis.size for axis in axes), len(columns))
     if math.prod(shape) > max(10**6, MOST_CELLS_PER_VALUE * values.size):
-        message = f"The {len(rows)} rows of {sheet.name} would fill almost none of a {sizes(shape)} tensor."
+        message = f"The {len(rows)} rows of {sheet.name} would fill almost none of a {sized(shape)} tensor."
         raise too_large(message, "A key column should hold a few values that repeat. Check keys.")
     check_fits(sheet.name, shape, request.context)
     cell = np.asarray(np.ravel_multi_index(places, shape[:-1]))

@@ -14,11 +14,11 @@ from cpdsl.data.readers.limits import reading
 from cpdsl.data.readers.matlab import open_matlab
 from cpdsl.data.readers.matlab_hdf5 import open_matlab_hdf5
 from cpdsl.data.readers.matrix import read_matrix
-from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.numpy_files import open_npy, open_npz
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Source
 from cpdsl.data.readers.variables import Variables, fold, pick_variable
+from cpdsl.wording import listing
 
 
 def read_tables(source: Source, order: int | None, request: Request) -> list[Block]:

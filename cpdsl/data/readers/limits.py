@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from cpdsl.data.readers.context import Context
-from cpdsl.data.readers.names import sizes
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.runtime import available_memory
+from cpdsl.wording import sized
 
 MOST_UNPACKED_BYTES = 2**30
 MOST_UNPACKED_RATIO = 50  # past MOST_UNPACKED_BYTES
@@ -57,7 +57,7 @@ def fits(shape: Sequence[int], context: Context, share: float) -> bool:
 def check_fits(name: str, shape: Sequence[int], context: Context) -> None:
     if 8 * math.prod(shape) > ALWAYS_FITS and not fits(shape, context, 0.5):
         need = 16 * math.prod(shape) / 2**30
-        raise too_large(f"{name} is {sizes(shape)}: reading it needs {need:.3g} GB, more than is free.")
+        raise too_large(f"{name} is {sized(shape)}: reading it needs {need:.3g} GB, more than is free.")
 
 
 @contextmanager

@@ -16,13 +16,14 @@ from cpdsl.data.readers.context import Context, Request, read_call
 from cpdsl.data.readers.given_axes import require_axes, with_given_axes
 from cpdsl.data.readers.grids import with_excitation_mended, with_zeros_filled
 from cpdsl.data.readers.layouts import read_arrays, read_tables
-from cpdsl.data.readers.names import listing, sample_mode
+from cpdsl.data.readers.names import sample_mode
 from cpdsl.data.readers.orientation import name_sides
 from cpdsl.data.readers.sources import Paths, Source, find_sources
 from cpdsl.data.readers.stacking import ONE_KIND, in_sample_order, stack
 from cpdsl.data.readers.variables import Variables
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
+from cpdsl.wording import listing
 
 # These say what to do if a case arises, so it is no mistake where it does not.
 _PRECAUTIONS = {"regrid", "included", "decimal"}

@@ -7,11 +7,12 @@ import numpy as np
 from cpdsl.arguments import Counted
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.grids import is_axis, is_wavelengths
-from cpdsl.data.readers.names import LIGHT, kind_of, listing, unit_in
+from cpdsl.data.readers.names import LIGHT, kind_of, unit_in
 from cpdsl.data.readers.outline import Outline, find_outline
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.dataset import Axis
 from cpdsl.errors import suggest
+from cpdsl.wording import listing
 
 TEXT_COLUMNS = "columns of text, so not read"
 _COUNTER = re.compile(r"(?i)x|axis|index|row|nr\.?|no\.|number|#|channel|band|pixel|point|position|variable")

@@ -1,7 +1,7 @@
 """What the name of a mode, column or variable says about its axis."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 MEASURED = ("emission", "excitation", "time", "wavelength")
@@ -69,12 +69,3 @@ def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
     """Sorts s2 before s10, whatever the case."""
     parts = re.split(r"([0-9]+)", name.casefold())
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)], name
-
-
-def listing(names: Iterable[object], most: int = 8) -> str:
-    shown = [str(name)[:60] for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
-
-
-def sizes(shape: Iterable[int]) -> str:
-    return " × ".join(map(str, shape)) or "one number"

@@ -8,12 +8,13 @@ import numpy as np
 from cpdsl.data.readers.arranging import finish, in_mode_order
 from cpdsl.data.readers.block import Block, axis_of, bare
 from cpdsl.data.readers.context import Context, Request
-from cpdsl.data.readers.names import kind_of, sizes, unit_in
+from cpdsl.data.readers.names import kind_of, unit_in
 from cpdsl.data.readers.orientation import name_sides
 from cpdsl.data.readers.stacking import stack
 from cpdsl.data.readers.stored import as_numbers
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
+from cpdsl.wording import sized
 
 _NAME = "The supplied data"
 _REMEDY = "Supply an array of numbers, a DataFrame, a DataArray or a list of slices; NaN is missing."
@@ -22,7 +23,7 @@ _REMEDY = "Supply an array of numbers, a DataFrame, a DataArray or a list of sli
 def from_python(obj: object, modes: tuple[str, ...] | None, context: Context) -> Dataset:
     if isinstance(obj, Dataset):
         if modes is not None and len(modes) != len(obj.shape):
-            message = f"{_NAME} is {sizes(obj.shape)}, but {len(modes)} modes are declared."
+            message = f"{_NAME} is {sized(obj.shape)}, but {len(modes)} modes are declared."
             raise mistake("wrong-order", message, "Name one mode for each dimension.")
         return obj
     request = Request(context, modes)

@@ -9,6 +9,7 @@ from cpdsl.data.readers.grids import is_axis, is_even, is_wavelengths
 from cpdsl.data.readers.names import kind_of
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.errors import mistake
+from cpdsl.wording import counted
 
 # Cells under a header that are no names: units, and remarks on a measurement.
 _NO_NAME = re.compile(r"(?i)[(\[<>]|\w+/\w+$|(a\.?u|n\.?d|b\.?d\.?l|-)\.?$")
@@ -75,7 +76,7 @@ def find_outline(sheet: Sheet, start: int, wanted: bool | None) -> Outline:
     elif sheet.separator:  # one separator at the end of each line is a habit; more are missing cells
         body_width = max(body_width, int(sheet.lengths[numeric[numeric >= top]].min()) - 1)
     skipped = int((reach[start:] > 0).sum() - (reach[rows] > 0).sum()) - (header is not None)
-    notes = (f"{skipped} line{'s' * (skipped > 1)} of text around the table passed over",) if skipped else ()
+    notes = (f"{counted(skipped, 'line')} of text around the table passed over",) if skipped else ()
     return Outline(header, rows, body_width, shifted, notes)
 
 

@@ -16,8 +16,9 @@ from typing import BinaryIO
 
 from cpdsl.data.readers.context import Context
 from cpdsl.data.readers.limits import MOST_FILES, check_archive, reading, too_large
-from cpdsl.data.readers.names import listing, natural_key
+from cpdsl.data.readers.names import natural_key
 from cpdsl.errors import mistake, suggest
+from cpdsl.wording import listing
 
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn", ".tab")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")

@@ -11,9 +11,10 @@ from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.grids import JITTER
 from cpdsl.data.readers.limits import check_fits
-from cpdsl.data.readers.names import kind_of, listing, sizes
+from cpdsl.data.readers.names import kind_of
 from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError, mistake
+from cpdsl.wording import listing, sized
 
 ONE_KIND = 'Declare one mode for the samples, and load one kind of file, with a pattern such as "*PEM.dat".'
 
@@ -61,7 +62,7 @@ def stack(
 def in_sample_order(block: Block, modes: Sequence[str]) -> Block:
     block = block.without_single(len(modes))
     if len(block.shape) != len(modes):
-        message = f"{block.name} is {sizes(block.shape)}, but a sample has the modes {', '.join(modes)}."
+        message = f"{block.name} is {sized(block.shape)}, but a sample has the modes {', '.join(modes)}."
         raise mistake("wrong-order", message, ONE_KIND)
     return block.transposed(mode_order(block, modes))
 
@@ -102,9 +103,9 @@ def _align(
         if first.measured and request.get("regrid"):
             moved = [_interpolated(block, dimension, grids[0]) for block in blocks]
             return moved, first, f"interpolated onto the grid of {blocks[0].name}"
-    if all(axis.labels is None and axis.values is None for axis in axes):
+    if all(axis.is_bare for axis in axes):
         return (blocks, first, "") if same_size else None
-    if any(axis.measured or (axis.labels is None and axis.values is None) for axis in axes):
+    if any(axis.measured or axis.is_bare for axis in axes):
         return None
     names = first.names()
     if all(axis.names() == names for axis in axes):

@@ -12,10 +12,10 @@ from cpdsl.data.readers.cells import read_sheets
 from cpdsl.data.readers.context import Context, Request
 from cpdsl.data.readers.layouts import read_tables
 from cpdsl.data.readers.loading import sample_labels
-from cpdsl.data.readers.names import listing
 from cpdsl.data.readers.sheet import Sheet
 from cpdsl.data.readers.sources import Paths, find_sources
 from cpdsl.errors import mistake
+from cpdsl.wording import listing
 
 
 class Table(NamedTuple):

@@ -10,9 +10,10 @@ from cpdsl.data.readers.block import Block, axis_of, bare
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.grids import is_in_order
 from cpdsl.data.readers.limits import MOST_MODES
-from cpdsl.data.readers.names import MEASURED, kind_of, listing, sizes
+from cpdsl.data.readers.names import MEASURED, kind_of
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake, suggest
+from cpdsl.wording import listing, sized
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def find_variable(file: str, variables: Variables, name: str, option: str, reque
 
 
 def _contents(variables: Variables) -> str:
-    arrays = (f"{name} ({sizes(each.shape)})" for name, each in variables.items() if each.is_numeric)
+    arrays = (f"{name} ({sized(each.shape)})" for name, each in variables.items() if each.is_numeric)
     return listing(arrays, 12) or "no arrays of numbers"
 
 
@@ -99,12 +100,12 @@ def fold(block: Block, shape: list[object], request: Request) -> Block:
         int(n) for n in shape if isinstance(n, int | float) and math.isfinite(n) and n >= 1 and n % 1 == 0
     ]
     if len(whole) != len(shape) or len(whole) > MOST_MODES or math.prod(whole) != math.prod(block.shape):
-        message = f"{block.name} is {sizes(block.shape)}, which cannot be folded to {listing(shape)}."
+        message = f"{block.name} is {sized(block.shape)}, which cannot be folded to {listing(shape)}."
         raise request.refuse("shape", message, "The sizes must multiply to the number of cells.")
     if tuple(whole) == block.shape:
         return block
     if block.shape[0] not in (1, *np.cumprod(whole)):
-        message = f"{block.name} has {block.shape[0]} rows, so folding it to {sizes(whole)} would mix them."
+        message = f"{block.name} has {block.shape[0]} rows, so folding it to {sized(whole)} would mix them."
         raise request.refuse(
             "shape", message, "List the sizes as the file has them: those of the rows first."
         )
@@ -113,7 +114,7 @@ def fold(block: Block, shape: list[object], request: Request) -> Block:
         folded = folded.with_axis(0, block.axes[0], block.titles[0])
     if whole[-1] == block.shape[-1] and len(whole) > 1:
         folded = folded.with_axis(len(whole) - 1, block.axes[-1], block.titles[-1])
-    return folded.noted(f"folded from {sizes(block.shape)}, first index fastest")
+    return folded.noted(f"folded from {sized(block.shape)}, first index fastest")
 
 
 def variable_axis(variable: Variable) -> Axis:
