@@ -1,5 +1,6 @@
 """cpdsl beside TensorLy, tensortools, pyttb, GenTen and MatCoupLy: same data, same number of starts.
 
+Each peer runs with its own default tolerance and, if that falls short, with one as tight as cpdsl's.
 The rival is the fastest peer whose best feasible start is within 0.1% of the best peer loss. A ratio counts
 where cpdsl is feasible and at most 0.01% above the rival's loss. A peer is stopped once it cannot be the
 rival, or at --cap seconds, which makes the ratio a lower bound (≥). Peers' starts are kept in --out: running
@@ -20,7 +21,7 @@ from pathlib import Path
 import worker
 from cases import CASES, REAL_DATA, Case
 from machine import hardware, save_figure, table
-from tools import able_peers, relative_error, start_seeds
+from tools import AS_SHIPPED, able_peers, relative_error, start_seeds
 
 SAME_LOSS, NO_HIGHER = 1.001, 1.0001
 PATIENCE = 3  # caps that a first start may take, while no peer has a loss to compare with
@@ -72,8 +73,13 @@ def measure(name: str, entry: dict, options: argparse.Namespace):
         yield "cpdsl"
         if error or options.only:  # the peers' tolerances are set from cpdsl's loss
             return
-        level = relative_error(arrays, runs[0]["loss"])
-        for peer in able_peers(case, arrays):
+        own_loss = runs[0]["loss"]
+        level = relative_error(arrays, own_loss)
+        able = able_peers(case, arrays)
+        for peer in [*(each + AS_SHIPPED for each in able), *able]:
+            quicker = standings(case, entry).get(peer + AS_SHIPPED)
+            if quicker and (not quicker.is_finished or quicker.loss <= own_loss * SAME_LOSS):
+                continue  # a tighter tolerance only takes longer
             family = "TensorLy" if name in BESIDE_TENSORLY and peer.startswith("TensorLy") else ""
             allowed = allowance(case, entry, family, options.cap)
             earlier = tools.get(peer, {"runs": [], "allowed": 0})
@@ -106,10 +112,13 @@ def judge(case: Case, entry: dict, family: str = "") -> Outcome:
     own, memory = f"{ours.seconds:.3g}", f"{ours.runs[0]['memory']:.2f}"
     peers = [peer for name, peer in tools.items() if name.startswith(family) and not peer.error]
     best = min((peer.loss for peer in peers), default=math.inf)
+    stopped = min((peer.seconds for peer in peers if not peer.is_finished), default=0)
+    if stopped and best > ours.loss * SAME_LOSS:
+        ratio, excess = stopped / ours.seconds, f"{ours.loss / best - 1:+.4%}" if best < math.inf else ""
+        cells = [own, "none came within 0.1% in time", f"≥ {stopped:.3g}", f"≥ {ratio:.1f}×", excess, memory]
+        return Outcome(label, cells, ratio, "≥ ")
     if best == math.inf:
-        stopped = min((peer.seconds for peer in peers if not peer.is_finished), default=0)
-        bound = f"≥ {stopped:.3g}" if stopped else ""
-        return Outcome(label, [own, "no feasible start finished", bound, "not counted", "", memory])
+        return Outcome(label, [own, "no feasible start", "", "not counted", "", memory])
     matching = [peer for peer in peers if peer.loss <= best * SAME_LOSS]
     rival = min(matching, key=lambda peer: (not peer.is_finished, -len(peer.runs), peer.seconds))
     # A peer that was stopped sooner than the rival might yet have been the rival.

@@ -1,12 +1,13 @@
 """How each tool is called. A peer's function does the untimed set-up and returns one start by seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from cases import Arrays, Case, Factors
 
 TOLERANCE = 1e-8  # cpdsl's default: the relative change in the sum of squared residuals
+AS_SHIPPED = ", own tolerance"
 ITERATIONS = 10_000  # cpdsl's default too
 
 
@@ -16,6 +17,10 @@ class Task:
     arrays: Arrays
     error: float  # ‖residual‖ / ‖data‖ at the optimum, roughly
     iterations: int = ITERATIONS
+    is_tight: bool = True  # False leaves a peer at its own default tolerance
+
+    def stopping(self, **options) -> dict:
+        return options if self.is_tight else {}
 
     @property
     def error_tolerance(self) -> float:
@@ -48,7 +53,8 @@ def tensorly(function, task, tolerance="tol", **options):
     from tensorly import decomposition
 
     values, mask = task.filled()
-    options |= {tolerance: task.error_tolerance} | ({} if mask is None else {"mask": mask.astype(float)})
+    options |= task.stopping(**{tolerance: task.error_tolerance})
+    options |= {} if mask is None else {"mask": mask.astype(float)}
     fit = partial(getattr(decomposition, function), n_iter_max=task.iterations, init="random", **options)
 
     def start(seed):
@@ -75,7 +81,9 @@ def tensorly_coupled(task):
 
     def start(seed):
         np.random.seed(seed)
-        tensor, matrix, _ = fit(*task.arrays.values(), task.case.rank, "random", task.iterations, TOLERANCE)
+        tensor, matrix, _ = fit(
+            *task.arrays.values(), task.case.rank, "random", task.iterations, **task.stopping(tol=TOLERANCE)
+        )
         return [*tensor.factors, matrix.factors[1]]
 
     return start
@@ -85,7 +93,7 @@ def tensortools(function, task):
     import tensortools
 
     values, mask = task.filled()
-    options = {"tol": task.error_tolerance, "max_iter": task.iterations, "verbose": False}
+    options = {"max_iter": task.iterations, "verbose": False} | task.stopping(tol=task.error_tolerance)
     options |= {} if mask is None else {"mask": mask}
     fit = partial(getattr(tensortools, function), values, task.case.rank, **options)
     return lambda seed: list(fit(random_state=seed).factors)
@@ -98,13 +106,13 @@ def pyttb(function, task):
     values, mask = task.filled()
     tensor = pyttb.tensor(values)
     if function == "cp_als":
-        options = {"stoptol": task.error_tolerance, "maxiters": task.iterations}
+        options = {"maxiters": task.iterations} | task.stopping(stoptol=task.error_tolerance)
     else:
         lower = 0.0 if task.case.kind == "non-negative" else -np.inf
-        factr = TOLERANCE / np.finfo(float).eps
+        stopping = task.stopping(factr=TOLERANCE / np.finfo(float).eps)
         options = {
             "objective": (handles.gaussian, handles.gaussian_grad, lower),
-            "optimizer": optimizers.LBFGSB(factr=factr, maxiter=task.iterations, maxfun=10 * task.iterations),
+            "optimizer": optimizers.LBFGSB(maxiter=task.iterations, maxfun=10 * task.iterations, **stopping),
             "mask": None if mask is None else pyttb.tensor(mask.astype(float)),
         }
 
@@ -123,9 +131,9 @@ def genten(function, task):
     tensor = pyttb.tensor(task.arrays["X"])
     options = {"rank": task.case.rank, "maxiters": task.iterations, "printitn": 0}
     if function == "cp_als":
-        options["tol"] = task.error_tolerance
+        options |= task.stopping(tol=task.error_tolerance)
     else:  # its objective is the squared relative error, and below 1 L-BFGS-B's test is absolute
-        options |= {"ftol": TOLERANCE * task.error**2, "gtol": 0.0}
+        options |= task.stopping(ftol=TOLERANCE * task.error**2, gtol=0.0)
         options |= {"lower": 0.0} if task.case.kind == "non-negative" else {}
 
     def start(seed):
@@ -140,7 +148,7 @@ def matcouply(task):
 
     options = {
         "n_iter_max": task.iterations,
-        "tol": TOLERANCE,
+        **task.stopping(tol=TOLERANCE),
         "feasibility_tol": task.case.allowed_violation,
     }
     options |= {"non_negative": True} if "non-negative" in task.case.kind else {}
@@ -204,6 +212,11 @@ ABLE = {
 
 def able_peers(case: Case, arrays: Arrays) -> list[str]:
     return ABLE[case.kind, bool(np.isnan(arrays["X"]).any())]
+
+
+def prepared_peer(name: str, task: Task):
+    """`name` is a key of PEERS, or one followed by AS_SHIPPED."""
+    return PEERS[name.removesuffix(AS_SHIPPED)](replace(task, is_tight=not name.endswith(AS_SHIPPED)))
 
 
 def start_seeds(seed: int, starts: int) -> list[int]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from cases import CASES, loss, thinned, violation
 from machine import ENVIRONMENT, peak_memory, timed, typical_time
-from tools import PEERS, Task, fit_cpdsl
+from tools import Task, fit_cpdsl, prepared_peer
 
 
 def store(folder: Path, arrays: dict[str, np.ndarray]) -> None:
@@ -46,7 +46,7 @@ def main() -> None:
     if tool == "cpdsl":
         fit_cpdsl(case, small, 0, 2)
     else:
-        PEERS[tool](Task(case, small, settings["error"], iterations=3))(0)
+        prepared_peer(tool, Task(case, small, settings["error"], iterations=3))(0)
     peak_memory()
     baseline = peak_memory()
     arrays = dict(np.load(folder / "data.npz"))
@@ -62,7 +62,7 @@ def main() -> None:
     if tool == "cpdsl":
         record(*typical_time(partial(fit_cpdsl, case, arrays, seeds[0], settings["starts"])))
         return
-    start, budget = PEERS[tool](Task(case, arrays, settings["error"])), settings["budget"]
+    start, budget = prepared_peer(tool, Task(case, arrays, settings["error"])), settings["budget"]
     for seed in seeds:
         # This watchdog also ends compiled code that never gives the interpreter a turn.
         faulthandler.dump_traceback_later(
