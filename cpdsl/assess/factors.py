@@ -1,11 +1,12 @@
 """A tensor's factors as they model the data as fitted, and the small matrices that describe them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from cpdsl import ir
+from cpdsl.kernels.layout import within_slices
 
 _RANK_TOLERANCE = 1e-12
 
@@ -23,11 +24,6 @@ class Geometry:
 def slice_sizes(term: ir.Term) -> list[int]:
     assert term.varying
     return [axis.size for axis in term.data.axes_of_slices(term.varying.mode, term.varying.across)]
-
-
-def within_slices(sizes: Sequence[int], length: int | None = None) -> np.ndarray:
-    """`[slice, row]`: whether the slice has such a row."""
-    return np.arange(length or max(sizes)) < np.array(sizes)[:, None]
 
 
 def unstack(stacked: np.ndarray, within: np.ndarray, padding: float) -> np.ndarray:

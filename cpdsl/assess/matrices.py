@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess.factors import slice_sizes, unstack, within_slices
+from cpdsl.assess.factors import slice_sizes, unstack
 from cpdsl.assess.statements import TOLERANCE, is_plain_bound
 from cpdsl.constraints import Box, EqualEntries, Smooth
 from cpdsl.constraints.penalties import TotalVariation
 from cpdsl.constraints.structure import Vandermonde
+from cpdsl.kernels.layout import within_slices
 from cpdsl.result import NamedMatrix, SlicedMatrix
 
 _BRIDGING = (Smooth, TotalVariation, EqualEntries, Vandermonde)  # under these a row follows from the others

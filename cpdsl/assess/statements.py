@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess.factors import slice_sizes, unstack, within_slices
+from cpdsl.assess.factors import slice_sizes, unstack
 from cpdsl.constraints import Box, Sparse
 from cpdsl.errors import reading_order
+from cpdsl.kernels.layout import within_slices
 
 TOLERANCE = 1e-7
 CROSS_PRODUCT_TOLERANCE = 1e-4

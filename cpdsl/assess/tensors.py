@@ -8,10 +8,11 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess import components
-from cpdsl.assess.factors import Geometry, fitted_factors, geometry, slice_sizes, within_slices
+from cpdsl.assess.factors import Geometry, fitted_factors, geometry, slice_sizes
 from cpdsl.assess.residuals import Job, sum_residuals
 from cpdsl.assess.roles import roles
 from cpdsl.assess.samples import outliers, worst_samples
+from cpdsl.kernels.layout import within_slices
 from cpdsl.result import FittedTensor
 from cpdsl.runtime import Tasks
 

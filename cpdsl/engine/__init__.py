@@ -13,11 +13,13 @@ from cpdsl.engine.loop import Starts, descend
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.sources import Source
 from cpdsl.engine.stand_in import exact_source, stand_in
+from cpdsl.engine.threads import one_thread
 from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import unit_columns
 from cpdsl.plan import Plan
 from cpdsl.runtime import Runtime
+from cpdsl.wording import counted
 
 BATCH = 16  # starts that share their matrix products
 RIVAL_COST = 5e-3  # compression can misrank starts by about this much
@@ -35,6 +37,7 @@ class Outcome:
     interrupted: bool
 
 
+@one_thread()
 @np.errstate(all="ignore")  # a start that overflows is stopped at its last sound point
 def run(plan: Plan, runtime: Runtime) -> Outcome:
     search, watch = plan.search, Watch(runtime.progress, runtime.checkpoint)
@@ -47,7 +50,7 @@ def run(plan: Plan, runtime: Runtime) -> Outcome:
     ]
     exact, quick = problem_of(plan, sources), problem_of(plan, stand_ins)
 
-    watch.stage(f"running {search.starts} start{'s' * (search.starts > 1)}")
+    watch.stage(f"running {counted(search.starts, 'start')}")
     explored = _explore(plan, quick, stand_ins, runtime, watch)
     rivals = descend(
         quick, explored.take(_rivals(quick, explored)), search.tolerance, search.max_iterations, watch

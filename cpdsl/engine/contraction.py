@@ -10,6 +10,7 @@ import numpy as np
 from cpdsl.dataset import Slabs, read_slab, slab_ranges
 from cpdsl.engine.device import device_for
 from cpdsl.engine.memo import Memo
+from cpdsl.engine.threads import threads_for
 from cpdsl.kernels.linalg import khatri_rao
 from cpdsl.runtime import Tasks
 
@@ -31,7 +32,7 @@ class Dense:
     def __init__(self, values: np.ndarray | Slabs, tasks: Tasks, split: int | None = None) -> None:
         self._device = device_for(values, tasks)
         self.values, self.tasks, self.shape = self._device.hold(values), tasks, values.shape
-        self._is_whole = hasattr(self.values, "reshape")
+        self._is_whole, self._cells = hasattr(self.values, "reshape"), math.prod(self.shape)
         cuts = range(1, len(self.shape)) if self._is_whole else [1]
         self.split = split or min(cuts, key=lambda k: math.prod(self.shape[:k]) + math.prod(self.shape[k:]))
         self._memo = Memo()
@@ -41,12 +42,13 @@ class Dense:
         return self._device.fetch(self._times(self._device.send(vectors), on_first))
 
     def _times(self, vectors: np.ndarray, on_first: bool) -> np.ndarray:
-        if self._is_whole:
-            matrix = self.values.reshape(math.prod(self.shape[: self.split]), -1)
-            return vectors @ (matrix if on_first else matrix.T)
-        if on_first:
-            return sum(self._over_slabs(_sum_first, vectors), np.zeros(()))
-        return np.concatenate(list(self._over_slabs(_join_last, vectors)), axis=1)
+        with threads_for(self._cells):
+            if self._is_whole:
+                matrix = self.values.reshape(math.prod(self.shape[: self.split]), -1)
+                return vectors @ (matrix if on_first else matrix.T)
+            if on_first:
+                return sum(self._over_slabs(_sum_first, vectors), np.zeros(()))
+            return np.concatenate(list(self._over_slabs(_join_last, vectors)), axis=1)
 
     def _over_slabs(self, work: Callable[..., np.ndarray], vectors: np.ndarray) -> Iterator[np.ndarray]:
         return over_slabs(self.values, self.tasks, partial(work, self.values, vectors))

@@ -20,7 +20,7 @@ AGREEMENT = 0.35  # with this share of the starts at the best cost, a better min
 SHAKES = 3
 ATOM_SEARCHES = 4
 LOOSE = 1e-7
-RELAXED_TOLERANCE = 1e-6
+RELAXED_TOLERANCE = 1e-5
 RELAXED_SWEEPS = 300
 
 

@@ -88,14 +88,15 @@ def _through_product(
     starts, rank = linear.shape[:2]
     full = np.broadcast_shapes(grid, partners.shape[2:])
     summed = tuple(axis - 2 for axis in (0, 1) if grid[axis] < full[axis])
-    linear = (linear.reshape(starts, rank, *full) * partners.conj()).sum(axis=summed)
+    linear = linear.reshape(starts, rank, *full) * partners.conj()
     if gram.shape[-1] == 1 and -1 in summed:
         runs = partners.swapaxes(1, 2)
         pairs = np.moveaxis(np.conjugate(runs) @ runs.mT, 1, 3)[..., None]
     else:
         pairs = partners.conj()[:, :, None] * partners[:, None]
     gram = pairs * gram.reshape(starts, rank, rank, *(full if gram.shape[-1] > 1 else (1, 1)))
-    gram = gram.sum(axis=summed, keepdims=True)
+    if summed:
+        linear, gram = linear.sum(axis=summed), gram.sum(axis=summed, keepdims=True)
     if gram.shape[-1] > 1:
         gram = np.broadcast_to(gram, (starts, rank, rank, *grid))
     return linear.reshape(starts, rank, -1), gram.reshape(starts, rank, rank, -1)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cpdsl.kernels.linalg import unit_columns
+
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """`[p, q]` is the cosine between column p of `first` and column q of `second`; 0 for a zero column.
@@ -11,12 +13,7 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     Rows that are NaN on either side are left out.
     """
     shared = ~(np.isnan(first).any(axis=1) | np.isnan(second).any(axis=1))
-    return _unit_columns(first[shared]).conj().T @ _unit_columns(second[shared])
-
-
-def _unit_columns(factor: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(factor, axis=0)
-    return factor / np.where(norms > 0, norms, 1.0)
+    return unit_columns(first[shared].T).conj() @ unit_columns(second[shared].T).T
 
 
 def congruence(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> np.ndarray:

@@ -20,6 +20,7 @@ from cpdsl.lower.tuned import Tuned
 from cpdsl.lower.uniqueness import ambiguities
 from cpdsl.lower.weigh import stated_weight, unit_free_weights, weigh
 from cpdsl.plan import Block, Given, Plan, Search, Spring, Step, Tensor
+from cpdsl.wording import counted
 
 __all__ = ["Lowered", "Tuned", "lower"]
 
@@ -157,7 +158,7 @@ def _search(
     extrapolate = method in ("auto", "proximal_gradient")
     pace = "with momentum that restarts whenever the cost rises" if extrapolate else f"of {method}"
     until = f"until the cost changes by less than {settings.tolerance:g} of itself"
-    decision = f"{starts} start{'s' * (starts > 1)} {pace}, {until}."
+    decision = f"{counted(starts, 'start')} {pace}, {until}."
     steps.append(Step("Search", decision, reason))
     search = Search(
         starts,

@@ -9,6 +9,7 @@ import numpy as np
 from cpdsl.constraints import Box, EqualEntries
 from cpdsl.errors import mistake
 from cpdsl.ir import Image, Known, Model, Restriction, Tie, Unknown
+from cpdsl.kernels.layout import within_slices
 from cpdsl.lower.images import all_or, source_columns, tidy
 from cpdsl.plan import Step
 
@@ -86,7 +87,7 @@ def _padded(unknown: Unknown) -> Image:
 
 def padded_rows(lengths: tuple[int, ...]) -> np.ndarray:
     """Where the slices' rows lie once each slice is as long as the longest."""
-    return np.flatnonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
+    return np.flatnonzero(within_slices(lengths))
 
 
 def _merge_group(members: list[Unknown], ties: list[Tie]) -> tuple[dict[str, Image], EqualEntries | None]:

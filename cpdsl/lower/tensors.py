@@ -11,6 +11,7 @@ from cpdsl.lower.images import view_of
 from cpdsl.lower.merge import padded_rows
 from cpdsl.lower.weigh import Weighed, plan_mode, require_memory
 from cpdsl.plan import Slot, Step
+from cpdsl.wording import sized
 
 SMALL_CELLS = 8000  # below this a sweep's time is all overhead, and compression saves nothing
 SMALL_MASKED_CELLS = 60_000
@@ -63,9 +64,7 @@ def core_shape(
     if core is None:
         steps.append(Step("Compression", f"{term.name} is not compressed.", reason))
         return None
-    decision = (
-        f"Starts run on a {' × '.join(map(str, core))} core of {term.name}; the best finish on the full data."
-    )
+    decision = f"Starts run on a {sized(core)} core of {term.name}; the best finish on the full data."
     steps.append(Step("Compression", decision, reason))
     return core
 

@@ -9,6 +9,7 @@ import numpy as np
 from cpdsl.dataset import Slabs
 from cpdsl.errors import mistake
 from cpdsl.ir import Model, Term
+from cpdsl.kernels.layout import along, within_slices
 from cpdsl.kernels.linalg import along_modes
 from cpdsl.lower.tuned import Tuned
 from cpdsl.plan import Cells, Correlation, Step
@@ -94,7 +95,7 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Step]) -> We
 
     values = _in_memory(term, memory)
     for mode, change in changes.items():
-        values = values * np.expand_dims(change, tuple(n for n in range(values.ndim) if n != mode))
+        values = values * along(np.asarray(change), values.ndim, mode)
     precision = None if noise.cell_sd is None else noise.cell_sd**-2.0
     kept = (
         {}
@@ -147,10 +148,8 @@ def _stacked(term: Term, tensor: np.ndarray) -> np.ndarray:
 def _is_padding(term: Term) -> np.ndarray:
     data = term.data
     assert data.ragged_mode
-    beyond = (
-        np.arange(data.shape[data.ragged_mode]) >= np.array([axis.size for axis in data.slice_axes])[:, None]
-    )
-    return np.expand_dims(beyond, 3 - data.ragged_mode)
+    within = within_slices([axis.size for axis in data.slice_axes], data.shape[data.ragged_mode])
+    return along(~within, 3, 0, data.ragged_mode)
 
 
 def _changes_along(weights: np.ndarray, mode: int) -> bool:

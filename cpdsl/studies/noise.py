@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.data.prepare.slabwise import along
 from cpdsl.dataset import SLAB_BYTES, slabs
+from cpdsl.kernels.layout import along
 from cpdsl.result import Result, multiply_out
 from cpdsl.result.tensor import first_mode_rows
 

@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.data.prepare.slabwise import along
 from cpdsl.errors import mistake
+from cpdsl.kernels.layout import along
 from cpdsl.kernels.linalg import along_modes
 from cpdsl.result import Result
 from cpdsl.studies.noise import relative_sd, residual_slabs

@@ -9,7 +9,8 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.factors import slice_sizes
 from cpdsl.constraints import Box
-from cpdsl.data.prepare.slabwise import SlabFunction, along, mapped, part, taken
+from cpdsl.data.prepare.slabwise import SlabFunction, mapped, part, taken
+from cpdsl.kernels.layout import along
 
 Place = tuple[str, int]  # a tensor, and one of its modes
 

@@ -114,3 +114,19 @@ def test_normalised_samples_come_back_in_their_own_units():
     result = cpdsl.parse(text).fit(data={"X": cells(*truth)})
     assert np.allclose(result.reconstruct("X"), cells(*truth), rtol=1e-5, atol=1e-7)
     assert result.summary["tensors"]["X"]["core_consistency"] > 99.9
+
+
+def test_robust_fits_of_the_dorrit_data_need_no_scatter_cut(shared_data):
+    text = (
+        'tensor X(sample, emission, excitation) = load("dorrit.mat", variable="EEM")\n'
+        f'known y = load("dorrit.mat", variable="Y")\nX ~ cp(A, B, C, rank=4)\n{POSITIVE}, calibrate(A, y)\n'
+    )
+
+    def correlations(statement):
+        analytes = (
+            cpdsl.parse(text + statement, shared_data / "dorrit").fit().summary["analyses"]["calibrate"]
+        )
+        return [analyte["r_squared"] ** 0.5 for analyte in analytes["analytes"].values()]
+
+    assert min(correlations("")) < 0.8
+    assert min(correlations("robust(X)")) > 0.96

@@ -26,12 +26,6 @@ def taken(values: Values, mode: int, rows: np.ndarray) -> Values:
     return mapped(values, _Take(mode, rows), shape)
 
 
-def along(array: np.ndarray, order: int, *modes: int) -> np.ndarray:
-    """An array over the given modes, shaped to broadcast against a tensor of `order` modes."""
-    others = tuple(mode for mode in range(order) if mode not in modes)
-    return np.expand_dims(array.transpose(np.argsort(modes)), others)
-
-
 def part(array: np.ndarray, rows: slice) -> np.ndarray:
     """Of an array that broadcasts against the tensor, the part that belongs to a slab."""
     return array if len(array) == 1 else array[rows]

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from cpdsl.data import readers
-from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, along, mapped, taken
+from cpdsl.data.prepare.slabwise import Multiply, SlabFunction, mapped, taken
 from cpdsl.data.prepare.surroundings import Surroundings
 from cpdsl.data.readers.names import sample_mode
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake
+from cpdsl.kernels.layout import along
 from cpdsl.wording import listing
 
 

@@ -43,7 +43,7 @@ class Procrustes(Update):
     def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
         slices = self.block.slices
         linear, gram = by_slice(quadratic.linear, slices), quadratic.rowwise().gram
-        shared = blueprint(by_slice(x, slices))
+        shared = blueprint(by_slice(x, slices)[:, :1])
         turns = nearest_orthonormal(adjoint(shared) @ linear)
         summed = Quadratic((linear @ adjoint(turns)).mean(axis=1), (Piece(gram.mean(axis=3, keepdims=True)),))
         shared = shared[:, 0] + summed.solver(self.memo)(summed.linear - summed.times(shared[:, 0]))
