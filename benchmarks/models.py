@@ -44,6 +44,7 @@ def costs(path: Path) -> list[str]:
     compiled = pipeline.compile_job(job, runtime)
     arrays = {term.name: term.data.values for term in compiled.model.terms}
     signed = {name for name, values in arrays.items() if is_signed(values)}
+    pipeline.fit(compiled, runtime)  # so that imports are not timed
     seconds, result = typical_time(
         lambda: pipeline.fit(pipeline.compile_job(job, runtime, compiled.inputs), runtime), 0.3
     )

@@ -47,6 +47,9 @@ def roomier(core: np.ndarray, shape: Sequence[int], total: float) -> tuple[int, 
     left_out = max(total - np.vdot(core, core).real, 1e-9 * total)
     sizes = []
     for mode, size in enumerate(shape):
+        if core.shape[mode] == size:
+            sizes.append(size)
+            continue
         fibres = np.moveaxis(core, mode, 0).reshape(core.shape[mode], -1)
         weakest = np.linalg.eigvalsh(fibres @ adjoint(fibres))[0]
         from_noise = left_out / np.prod(shape) * (size**0.5 + fibres.shape[1] ** 0.5) ** 2

@@ -30,6 +30,10 @@ class Exploration:
     problem: Problem
     relaxed: Problem | None
 
+    @property
+    def _has_atoms(self) -> bool:
+        return any(block.update == "atoms" for block in self.plan.blocks)
+
     def __call__(self, numbers: range, watch: Watch | None = None) -> Starts:
         search, watch = self.plan.search, watch or Watch()
         generators = [np.random.default_rng([search.seed, 1, number]) for number in numbers]
@@ -41,8 +45,9 @@ class Exploration:
         starts = self._descend(Starts.fresh(state), watch)
         if search.refine and not self.plan.given:
             starts = self._revive(starts, generators, watch)
-            has_atoms = any(block.update == "atoms" for block in self.plan.blocks)
-            starts = self._swap_atoms(starts, watch) if has_atoms else self._shake(starts, generators, watch)
+            starts = (
+                self._swap_atoms(starts, watch) if self._has_atoms else self._shake(starts, generators, watch)
+            )
         return starts
 
     def _swap_atoms(self, starts: Starts, watch: Watch) -> Starts:
@@ -67,7 +72,9 @@ class Exploration:
         assert self.plan.relaxation
         count = (len(generators) + 1) // 2
         fresh = Starts.fresh(random_state(relaxed, generators[:count]))
-        solved = descend(relaxed, fresh, RELAXED_TOLERANCE, RELAXED_SWEEPS, watch)
+        # Choosing between similar atoms takes an accurate column.
+        tolerance = LOOSE if self._has_atoms else RELAXED_TOLERANCE
+        solved = descend(relaxed, fresh, tolerance, RELAXED_SWEEPS, watch)
         adoption = Adoption(self.problem, relaxed, self.plan.relaxation)
         warm = adoption(solved.state, take(state, list(range(count))))
         if families := self.plan.relaxation.families:

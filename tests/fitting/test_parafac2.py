@@ -85,6 +85,17 @@ def test_a_start_in_which_a_component_is_dead_recovers():
     assert congruence([scores, spectra], factors(result, "AC")) > 0.97
 
 
+def test_memory_grows_with_the_slices_and_not_with_their_square():
+    import tracemalloc
+
+    data = np.array(chromatograms(np.random.default_rng(7), ragged=False, samples=300)[2])
+    tracemalloc.start()
+    cpdsl.parse(f"{HEAD}A >= 0, fit(starts=1, max_iterations=5)").fit(data={"X": data})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * data.nbytes
+
+
 def test_a_slice_shorter_than_the_rank_is_named():
     data = [np.random.default_rng(0).random((rows, 5)) for rows in (6, 2, 6)]
     with pytest.raises(cpdsl.CpdslError, match=r"(?i)slice 2|2 rows"):
