@@ -14,6 +14,7 @@ from cpdsl.check.walk import names_in
 from cpdsl.data import read_inputs
 from cpdsl.dataset import Dataset, Inputs, Memory
 from cpdsl.errors import mistake
+from cpdsl.kernels.threads import one_thread
 from cpdsl.result import Record, Result
 from cpdsl.runtime import Runtime
 from cpdsl.solve import solve
@@ -50,6 +51,7 @@ class Compiled:
         return bool(self.model.analyses or self.inputs.excluded)
 
 
+@one_thread()
 def compile_job(job: Job, runtime: Runtime, inputs: Inputs | None = None) -> Compiled:
     """`inputs` are those of an earlier job that read and prepared the same data."""
     params, mistakes = read_params(job.file, job.params)

@@ -13,7 +13,6 @@ from cpdsl.engine.loop import Starts, descend
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.sources import Source
 from cpdsl.engine.stand_in import exact_source, stand_in
-from cpdsl.engine.threads import one_thread
 from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import unit_columns
@@ -37,7 +36,6 @@ class Outcome:
     interrupted: bool
 
 
-@one_thread()
 @np.errstate(all="ignore")  # a start that overflows is stopped at its last sound point
 def run(plan: Plan, runtime: Runtime) -> Outcome:
     search, watch = plan.search, Watch(runtime.progress, runtime.checkpoint)

@@ -10,8 +10,8 @@ import numpy as np
 from cpdsl.dataset import Slabs, read_slab, slab_ranges
 from cpdsl.engine.device import device_for
 from cpdsl.engine.memo import Memo
-from cpdsl.engine.threads import threads_for
 from cpdsl.kernels.linalg import khatri_rao
+from cpdsl.kernels.threads import threads_for
 from cpdsl.runtime import Tasks
 
 SLABS_PER_TASK = 8  # a task sums its slabs' products, so that little travels back

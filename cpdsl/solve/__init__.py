@@ -6,6 +6,7 @@ import numpy as np
 
 from cpdsl import engine
 from cpdsl.ir import Model
+from cpdsl.kernels.threads import one_thread
 from cpdsl.lower import Lowered, Tuned, lower
 from cpdsl.plan import Given, Plan, View
 from cpdsl.runtime import Runtime
@@ -19,6 +20,7 @@ def plan_for(model: Model, runtime: Runtime) -> Plan:
     return lower(model, runtime.memory).plan
 
 
+@one_thread()
 def solve(model: Model, runtime: Runtime) -> Solution:
     rounds = _Rounds(model, runtime)
     first = rounds.lowered.plan

@@ -1,5 +1,6 @@
 """CP with no constraint but non-negativity: right answers, and none of the faults of other tools."""
 
+import os
 import subprocess
 import sys
 
@@ -193,12 +194,18 @@ def test_units_do_not_matter(unit, constraints, rng):
     assert congruence(factors(base), factors(scaled)) > 1 - 1e-8
 
 
-def test_one_seed_gives_the_same_factors_in_another_process(tmp_path, rng):
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_one_seed_gives_the_same_factors_in_another_process(threads, tmp_path, rng):
     data = noisy(cells(*spectra(rng, (30, 25, 20), 3)), rng)
     np.save(tmp_path / "x.npy", data)
     (tmp_path / "m.cpd").write_text('tensor X(a, b, c) = load("x.npy")\nX ~ cp(A, B, C, rank=3)\nunimodal(B)')
     script = "import cpdsl, numpy; numpy.save('a.npy', cpdsl.load('m.cpd').fit()['A'])"
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        check=True,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": threads},
+    )
     assert np.array_equal(np.load(tmp_path / "a.npy"), cpdsl.load(tmp_path / "m.cpd").fit()["A"])
 
 

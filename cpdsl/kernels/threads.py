@@ -1,7 +1,7 @@
 """One BLAS thread for small products, and the user's own number for passes over a large tensor.
 
 Threads gain nothing on thousands of tiny products, and on a busy computer waiting for one another makes
-them ten times slower.
+them ten times slower. They also split long sums, whose rounding would then depend on their number.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 
+import numpy  # noqa: F401  # its BLAS must be loaded before it can be found
 from threadpoolctl import ThreadpoolController
 
 WORTH_THREADS = 3e6  # cells
