@@ -60,7 +60,11 @@ def run(plan: Plan, runtime: Runtime) -> Outcome:
     state = best.state
     if any(block.splits for block in plan.blocks):
         state = exact.settle(state)
-        best = replace(best, cost=exact.fresh_cost(state))
+        cost = exact.fresh_cost(state)
+        # If closing the gaps costs much, the loop had not come to rest on the constraints.
+        best = replace(
+            best, cost=cost, converged=best.converged & (cost <= 1.01 * best.cost + 1e-10 * exact.total)
+        )
 
     at_best = explored.take(np.flatnonzero(quick.is_near_best(explored.cost, SAME_COST)))
     return Outcome(

@@ -8,8 +8,8 @@ from planted import cells, complex_normal, congruence, factors, fit, noisy, sse
 each_case = pytest.mark.parametrize("group", CASES, ids=", ".join)
 
 
-def planted(group):
-    rng, c = np.random.default_rng(2), CASES[group]
+def planted(group, seed=2):
+    rng, c = np.random.default_rng(seed), CASES[group]
     a, b = (complex_normal(rng, n, 3) if np.iscomplexobj(c) else rng.random((n, 3)) for n in (12, 14))
     return (a, b, c), noisy(cells(a, b, c), rng), {"k": c[:, 1]} if "C[:, 2] = k" in group else {}
 
@@ -82,3 +82,11 @@ def test_a_constraint_on_a_selection(statement, holds):
     assert result.ok
     assert holds(result["C"].values)
     assert sse(data, result.reconstruct("X")) <= sse(data, cells(a, b, c))
+
+
+def test_closing_the_last_gap_does_not_wipe_out_a_component():
+    group = ("orthonormal(C)", "vandermonde(C)")
+    truth, data, _ = planted(group, seed=3)
+    result = fit(", ".join(group), data)
+    assert result.ok
+    assert sse(data, result.reconstruct("X")) <= sse(data, cells(*truth))

@@ -60,6 +60,7 @@ class Split(Update):
     def __init__(self, block: Block, search: Search, inner_update: Update) -> None:
         super().__init__(block, search)
         self.inner = inner_update
+        self._is_scale_free = all(demand.rule.scale_free for demand in block.splits)
         # The variable is delivered as its first copy, so that bounds and fixed entries hold exactly.
         self.delivers_copy = block.splits[0].view.is_bare and block.update == "solve"
 
@@ -157,13 +158,15 @@ class Split(Update):
         x = state[self.block.variable]
         plain = {name: values for name, values in state.items() if "/" not in name}
         # So heavy a metric makes every penalty's shrinkage vanish; only the sets remain.
-        weight = 1e30 * (1 + np.abs(self.penalty(plain))) / (np.vecdot(x, x).real[..., None] + 1e-60)
-        weight = np.minimum(weight, 1e12 * weight.min())
+        squares = np.vecdot(x, x).real[..., None]
+        if not self._is_scale_free:  # else each column is judged at its own size, however small
+            squares = np.maximum(squares, 1e-12 * squares.max())
+        weight = 1e30 * (1 + np.abs(self.penalty(plain))) / np.where(squares > 0, squares, squares.max() or 1)
         stay = Quadratic(weight * x, (Piece(diagonal_gram(weight)),), not self.block.is_complex)
         copies = self._copies(stay, plain, np.full(len(x), 100.0))
         minimise = self._minimiser(stay, copies, self.inner.refit)
+        best, least = x, np.inf
         for attempt in range(2):
-            best, least = x, np.inf
             for _ in range(SETTLING_ROUNDS):
                 for copy in copies:
                     copy.follow(x)
