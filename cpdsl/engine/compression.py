@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpdsl.dataset import Slabs
+from cpdsl.dataset import Slabs, read_slab
 from cpdsl.engine.contraction import Dense
 from cpdsl.kernels.linalg import adjoint, along_mode
 from cpdsl.runtime import Tasks
@@ -20,8 +20,7 @@ def compress(
         rng.standard_normal((size, n)) if size < n else None for size, n in zip(sizes, shape, strict=True)
     ]
     if bases[0] is None:
-        whole = values if isinstance(values, np.ndarray) else values.read(0, shape[0])
-        return _compress_later_modes(whole, bases), bases
+        return _compress_later_modes(read_slab(values, slice(0, shape[0])), bases), bases
     tensor = Dense(values, tasks, split=1)
     first = bases[0]
     # Projecting the sketch on the other modes' bases removes most noise; without them, iterate longer.

@@ -117,10 +117,8 @@ class Exploration:
             ]
             state = take(self.problem.only_variables(starts.state), best * len(picks))
             shaken = self._descend(Starts.fresh(self._redrawn(state, masks, generators[: len(picks)])), watch)
-            before, starts = (
-                starts.cost.min(),
-                _replaced(starts, np.array(best), shaken.take([int(shaken.cost.argmin())])),
-            )
+            before = starts.cost.min()
+            starts = _replaced(starts, np.array(best), shaken.take([int(shaken.cost.argmin())]))
             if starts.cost.min() > before - SAME_COST * abs(before):
                 break
         return starts

@@ -16,10 +16,6 @@ class Memo:
     def __reduce__(self) -> tuple:
         return Memo, ()
 
-    def holds(self, key: Hashable, inputs: Sequence[object]) -> bool:
-        kept = self._kept.get(key)
-        return kept is not None and all(map(is_, kept[0], inputs))
-
     def get(self, key: Hashable, inputs: Sequence[object], compute: Callable[..., T], *arguments: Any) -> T:
         kept = self._kept.get(key)
         if kept is None or not all(map(is_, kept[0], inputs)):

@@ -68,9 +68,9 @@ def stand_in(tensor: Tensor, exact: Source, rng: np.random.Generator, watch: Wat
 
 def _pilot(cells: Cells, rank: int, tasks: Tasks, rng: np.random.Generator, watch: Watch) -> list[np.ndarray]:
     """A rough free fit with components to spare, so that it has no local minimum to pass on."""
-    shape, rank = cells.weighted.shape, rank + 2
     if not isinstance(cells.weighted, np.ndarray):
-        return _sampled_pilot(cells, rank - 2, tasks, rng, watch)
+        return _sampled_pilot(cells, rank, tasks, rng, watch)
+    shape, rank = cells.weighted.shape, rank + 2
     is_complex = cells.weighted.dtype.kind == "c"
     search = Search(1, 0, 1e-3, PILOT_SWEEPS)
     blocks = [Block(str(mode), (rank, n), "solve", is_complex=is_complex) for mode, n in enumerate(shape)]

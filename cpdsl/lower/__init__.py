@@ -11,7 +11,7 @@ from cpdsl.ir import Image, Model, Restriction, Settings
 from cpdsl.lower.blocks import blocks_of
 from cpdsl.lower.conventions import conventional
 from cpdsl.lower.freedom import Freedom, Use, factor_names
-from cpdsl.lower.images import tidy, view_of
+from cpdsl.lower.images import all_or, tidy, view_of
 from cpdsl.lower.merge import merge
 from cpdsl.lower.relax import is_plain, relax
 from cpdsl.lower.scale import balances, place_scale
@@ -107,9 +107,9 @@ def _with_strengths(model: Model, tuned: Tuned, steps: list[Step]) -> Model:
         rule, text = restriction.rule, restriction.origin.text
         if isinstance(rule, Smooth) and rule.is_tuned:
             if strength := tuned.strengths.get(text):
-                restrictions.append(
-                    replace(restriction, rule=chosen.setdefault(rule, rule.with_strength(strength)))
-                )
+                if rule not in chosen:  # slices that share a rule go on sharing it
+                    chosen[rule] = rule.with_strength(strength)
+                restrictions.append(replace(restriction, rule=chosen[rule]))
             step = Step(
                 "Smoothing",
                 f"{text}: its strength is chosen after a first fit without it.",
@@ -125,14 +125,7 @@ def _given(image: Image, values: np.ndarray) -> Given:
     values, image = np.reshape(values, image.shape), tidy(image)
     if len(image.parts) == 1:
         whole = np.full(image.parts[0].shape, np.nan, values.dtype)
-        whole[
-            np.ix_(
-                *(
-                    np.arange(n) if i is None else i
-                    for i, n in zip((image.rows, image.columns), whole.shape, strict=True)
-                )
-            )
-        ] = values
+        whole[np.ix_(all_or(image.rows, len(whole)), all_or(image.columns, whole.shape[1]))] = values
         values, image = whole, Image(image.parts)
     return Given(view_of(image), values.T)
 

@@ -201,7 +201,7 @@ def _in_memory(term: Term, memory: int | None) -> np.ndarray:
         memory,
         "this noise model or PARAFAC2 needs it whole",
     )
-    return values.read(0, values.shape[0])
+    return term.data.whole()
 
 
 def require_memory(term: Term, needed: float, memory: int | None, cause: str) -> None:
