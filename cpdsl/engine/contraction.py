@@ -75,7 +75,7 @@ class Dense:
 class Compressed:
     """A Tucker core in place of the tensor. Factors stay in their own space, so every rule still applies."""
 
-    def __init__(self, core: Dense, bases: Sequence[np.ndarray | None]) -> None:
+    def __init__(self, core: Contraction, bases: Sequence[np.ndarray | None]) -> None:
         self.core, self.bases = core, bases
         self._transposed = [None if basis is None else np.ascontiguousarray(basis.T) for basis in bases]
         self._memo = Memo()

@@ -1,15 +1,17 @@
 """Taking a batch of starts to loose convergence on the stand-in data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from cpdsl.engine.arrangement import best_arrangement
 from cpdsl.engine.atom_search import with_better_atoms
-from cpdsl.engine.loop import Starts, descend, stack, take
+from cpdsl.engine.loop import Starts, stack, take
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.starts import Adoption, given_state, random_state
+from cpdsl.engine.starts import Adoption, given_state, random_state, with_values
 from cpdsl.engine.terms import DataTerm
+from cpdsl.engine.turning import Turning
 from cpdsl.engine.views import State, evaluate
 from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import column_norms
@@ -34,14 +36,20 @@ class Exploration:
     def _has_atoms(self) -> bool:
         return any(block.update == "atoms" for block in self.plan.blocks)
 
+    @cached_property
+    def _turning(self) -> Turning:
+        return Turning(self.problem)
+
     def __call__(self, numbers: range, watch: Watch | None = None) -> Starts:
         search, watch = self.plan.search, watch or Watch()
         generators = [np.random.default_rng([search.seed, 1, number]) for number in numbers]
         state = random_state(self.problem, generators)
         if self.plan.given:
             state = given_state(self.problem, self.plan.given, state)
-        elif self.relaxed:
-            state = self._warmed(self.relaxed, state, generators, watch)
+        elif search.refine:
+            count = (len(generators) + 1) // 2
+            warm = self._warmed(take(state, list(range(count))), generators[:count], watch)
+            state = stack([warm, take(state, list(range(count, len(generators))))])
         starts = self._descend(Starts.fresh(state), watch)
         if search.refine and not self.plan.given:
             starts = self._revive(starts, generators, watch)
@@ -63,28 +71,28 @@ class Exploration:
     def _descend(self, starts: Starts, watch: Watch) -> Starts:
         search = self.plan.search
         tolerance = max(search.tolerance, LOOSE) if search.refine else search.tolerance
-        return descend(self.problem, starts, tolerance, search.max_iterations, watch)
+        return self._turning.descend(starts, tolerance, search.max_iterations, watch)
 
-    def _warmed(
-        self, relaxed: Problem, state: State, generators: list[np.random.Generator], watch: Watch
-    ) -> State:
-        """Replace the first half of the starts by solutions of the relaxed problem."""
-        assert self.plan.relaxation
-        count = (len(generators) + 1) // 2
-        fresh = Starts.fresh(random_state(relaxed, generators[:count]))
+    def _warmed(self, state: State, generators: list[np.random.Generator], watch: Watch) -> State:
+        """Better starts than random ones: solutions of the relaxed problem, or guesses from the data."""
+        relaxed, relaxation = self.relaxed, self.plan.relaxation
+        if relaxed is None or relaxation is None:
+            return with_values(self.problem, self._turning.guesses(generators), state)
+        turning, drawn = Turning(relaxed), random_state(relaxed, generators)
+        fresh = Starts.fresh(with_values(relaxed, turning.guesses(generators), drawn))
         # Choosing between similar atoms takes an accurate column.
         tolerance = LOOSE if self._has_atoms else RELAXED_TOLERANCE
-        solved = descend(relaxed, fresh, tolerance, RELAXED_SWEEPS, watch)
-        adoption = Adoption(self.problem, relaxed, self.plan.relaxation)
-        warm = adoption(solved.state, take(state, list(range(count))))
-        if families := self.plan.relaxation.families:
+        solved = turning.descend(fresh, tolerance, RELAXED_SWEEPS, watch)
+        adoption = Adoption(self.problem, relaxed, relaxation)
+        warm = adoption(solved.state, state)
+        if families := relaxation.families:
             best = [int(solved.cost.argmin())]
             arranged = best_arrangement(
                 adoption, families, take(solved.state, best), take(state, best), generators[0], watch
             )
             for name, values in arranged.items():
                 warm[name][best] = values
-        return stack([warm, take(state, list(range(count, len(generators))))])
+        return warm
 
     def _revive(self, starts: Starts, generators: list[np.random.Generator], watch: Watch) -> Starts:
         """Draw the dead components of each start afresh, and keep the outcome where it is better."""

@@ -6,7 +6,8 @@ from functools import cache, partial, reduce
 import numpy as np
 
 from cpdsl.dataset import read_slab
-from cpdsl.engine.contraction import Contraction, Dense, over_slabs
+from cpdsl.engine.compression import Bases
+from cpdsl.engine.contraction import Compressed, Contraction, Dense, over_slabs
 from cpdsl.engine.memo import Memo
 from cpdsl.kernels.linalg import khatri_rao
 from cpdsl.plan import Cells
@@ -16,7 +17,7 @@ from cpdsl.runtime import Tasks
 class Source:
     """G has shape `[start, column, column, row]`, with a single row where all rows share it."""
 
-    is_revised = False  # before each sweep, and so for one start at a time
+    is_revised = False  # before each sweep
 
     def __init__(
         self, cells: Cells, tasks: Tasks, compressed: Contraction | None = None, gain: float = 1.0
@@ -27,6 +28,10 @@ class Source:
         self._values = compressed or Dense(cells.weighted, tasks)
         self._weights = None if cells.weights is None else Dense(cells.weights, tasks)
         self._memo = Memo()
+
+    def condensed(self) -> tuple[np.ndarray, Bases]:
+        """The cells in memory, in the bases of any compressed modes."""
+        return np.asarray(self.cells.weighted), [None] * len(self.cells.weighted.shape)
 
     def revised(self, factors: Sequence[np.ndarray]) -> "Source":
         """The source to use for a sweep that starts at these factors."""
@@ -51,6 +56,17 @@ class Source:
         """The cost of each start from its residuals, which stays accurate near an exact fit."""
         work = partial(_residual_cost, self.cells, factors[0], khatri_rao(factors[1:]))
         return sum(over_slabs(self.cells.weighted, self.tasks, work), np.zeros(()))
+
+
+class Core(Source):
+    """The cells, through a Tucker approximation."""
+
+    def __init__(self, cells: Cells, tasks: Tasks, core: np.ndarray, bases: Bases, gain: float) -> None:
+        super().__init__(cells, tasks, Compressed(Dense(core, tasks), bases), gain)
+        self._condensed = core, bases
+
+    def condensed(self) -> tuple[np.ndarray, Bases]:
+        return self._condensed
 
 
 def model_cells(factors: Sequence[np.ndarray]) -> np.ndarray:

@@ -6,13 +6,12 @@ import numpy as np
 
 from cpdsl.dataset import Slabs, read_slab, slabs
 from cpdsl.engine.compression import compress, roomier
-from cpdsl.engine.contraction import Compressed, Dense
 from cpdsl.engine.loop import Starts, descend
 from cpdsl.engine.memo import Memo
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.quadratic import Piece, Quadratic
 from cpdsl.engine.reweighting import Conditioned, Robust
-from cpdsl.engine.sources import Source, slab_weights
+from cpdsl.engine.sources import Core, Source, slab_weights
 from cpdsl.engine.starts import random_state
 from cpdsl.engine.terms import DataTerm
 from cpdsl.engine.updates import update_for
@@ -63,7 +62,7 @@ def stand_in(tensor: Tensor, exact: Source, rng: np.random.Generator, watch: Wat
         )
         if sizes != core.shape:
             core, bases = compress(cells.weighted, sizes, tasks, rng)
-    return Source(cells, tasks, Compressed(Dense(core, tasks), bases), gain)
+    return Core(cells, tasks, core, bases, gain)
 
 
 def _pilot(cells: Cells, rank: int, tasks: Tasks, rng: np.random.Generator, watch: Watch) -> list[np.ndarray]:

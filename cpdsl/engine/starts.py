@@ -7,7 +7,7 @@ import numpy as np
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.terms import DataTerm, Pull, Term
 from cpdsl.engine.views import State, evaluate
-from cpdsl.kernels.linalg import column_norms, unit_columns
+from cpdsl.kernels.linalg import column_norms, orientation, unit_columns
 from cpdsl.plan import Block, Given, Relaxation, View
 
 ADOPTION_ROUNDS = 40
@@ -44,8 +44,8 @@ def random_state(problem: Problem, generators: Sequence[np.random.Generator]) ->
     return state
 
 
-def given_state(problem: Problem, given: Sequence[Given], state: State) -> State:
-    """`state` with the given values in place, and the other variables fitted to them."""
+def with_values(problem: Problem, given: Sequence[Given], state: State) -> State:
+    """`state` with the given values in place."""
     pulls: list[Term] = []
     for start in given:
         values = np.where(np.isnan(start.values), evaluate(start.view, state), start.values)
@@ -58,7 +58,12 @@ def given_state(problem: Problem, given: Sequence[Given], state: State) -> State
     adoption = Problem(problem.updates, pulls)
     for _ in range(50 if pulls else 0):
         state = adoption.sweep(state, frozen=direct)
-    state = problem.only_variables(state)
+    return problem.only_variables(state)
+
+
+def given_state(problem: Problem, given: Sequence[Given], state: State) -> State:
+    """`state` with the given values in place, and the other variables fitted to them."""
+    state = with_values(problem, given, state)
     settled = {name for start in given for name in start.view.variables}
     for _ in range(5 if len(settled) < len(state) else 0):
         state = problem.sweep(state, frozen=settled)
@@ -87,7 +92,7 @@ class Adoption:
 
     def __call__(self, factors: State, state: State, rng: np.random.Generator | None = None) -> State:
         """With `rng`, signs that no single column's rules decide are drawn at random."""
-        gains = {name: _orientation(factors[name]) for name in self.views}
+        gains = {name: orientation(factors[name]) for name in self.views}
         if rng and self.has_signs:
             gains = {name: gain * rng.choice([-1, 1], gain.shape) for name, gain in gains.items()}
         if self.has_signs:
@@ -150,9 +155,3 @@ def _names(term: DataTerm) -> tuple[str, list[str]]:
 
 def _squares(factor: np.ndarray) -> np.ndarray:
     return np.maximum(column_norms(factor) ** 2, 1e-100)
-
-
-def _orientation(factor: np.ndarray) -> np.ndarray:
-    """What gives each column unit length and a positive sum."""
-    total = factor.sum(axis=2, keepdims=True)
-    return np.where(total == 0, 1, np.sign(total).conj()) / np.sqrt(_squares(factor))

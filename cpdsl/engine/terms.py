@@ -31,7 +31,7 @@ class DataTerm:
         self.tensor, self.source, self._current = tensor, source, source
         self.weight = tensor.weight * source.gain
         self.views = [slot.view for slot in tensor.slots]
-        modes = range(len(source.cells.weighted.shape))
+        modes = range(1 + max(slot.mode for slot in tensor.slots))
         self._slots = [[n for n, slot in enumerate(tensor.slots) if slot.mode == mode] for mode in modes]
         self._names = [[name for n in slots for name in self.views[n].variables] for slots in self._slots]
         self._bare = [len(slots) == 1 and self.views[slots[0]].is_bare for slots in self._slots]

@@ -26,6 +26,12 @@ def unit_columns(stack: np.ndarray) -> np.ndarray:
     return stack / np.maximum(column_norms(stack), TINY)
 
 
+def orientation(stack: np.ndarray) -> np.ndarray:
+    """What gives each column unit length and a positive sum."""
+    total = stack.sum(axis=-1, keepdims=True)
+    return np.where(total == 0, 1, np.sign(total).conj()) / np.maximum(column_norms(stack), 1e-50)
+
+
 def khatri_rao(factors: Sequence[np.ndarray]) -> np.ndarray:
     """Each column's outer product over the factors, flattened with the last factor fastest."""
     return reduce(lambda a, b: (a[..., :, None] * b[..., None, :]).reshape(*a.shape[:-1], -1), factors)

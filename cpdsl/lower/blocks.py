@@ -48,7 +48,7 @@ def blocks_of(
     blocks = []
     for unknown in _in_order(model):
         own_views = [view for view in views if unknown.name in view.variables]
-        block = _block(unknown, model, own_views, tensors)
+        block = _block(unknown, model, own_views)
         blocks.append(block)
         steps.append(_explained(block))
     # A free factor that starts negative would push its non-negative partners to zero.
@@ -72,7 +72,7 @@ def _in_order(model: Model) -> list[Unknown]:
     return list(dict.fromkeys([*sorted(uses, key=lambda unknown: not leads(unknown)), *model.unknowns]))
 
 
-def _block(unknown: Unknown, model: Model, views: Sequence[View], tensors: Sequence[Tensor]) -> Block:
+def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
     mine = [r for r in model.restrictions if unknown in r.target.unknowns and r.rule.enforced]
     direct = [
         r for r in mine if selects_entries(r.target) or (isinstance(r.rule, Box) and len(r.target.parts) == 1)
@@ -91,23 +91,14 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View], tensors: Seque
         not (isinstance(view.parts[-1], str) and view.parts[-1] == unknown.name) for view in views
     )
 
-    varying = [
-        (term, tensor)
-        for term, tensor in zip(model.terms, tensors, strict=True)
-        if term.varying and unknown in term.factors[term.varying.mode].unknowns
-    ]
-    structure = [_cross_product(term) for term, _ in varying[:1]]
-    if (
-        varying
-        and not mine
-        and len(views) == 1
-        and views[0].is_bare
-        and varying[0][1].cells.weights is None
-        and method in ("auto", "als")
-    ):
-        return replace(block, update="procrustes")
+    varying = [t for t in model.terms if t.varying and unknown in t.factors[t.varying.mode].unknowns]
+    structure = [_cross_product(term) for term in varying[:1]]
     if varying and unknown.slices:
-        box = box & _zero_padding(varying[0][0], unknown)
+        box = box & _zero_padding(varying[0], unknown)
+    is_free = not mine and len(views) == 1 and views[0].is_bare and method in ("auto", "als")
+    # Rotations treat every cell like the most precise one, so ADMM is quicker where precision varies.
+    if varying and is_free and varying[0].noise.cell_sd is None:
+        return replace(block, update="procrustes", own=box if box.is_fixed.any() else None)
 
     counts = [r for r in direct if _counts_atoms(r)] if is_lifted and method == "auto" else []
     if any(isinstance(r.rule, Sparse) and r.rule.along == "column" for r in counts) and box.allows_zero.all():

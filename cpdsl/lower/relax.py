@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl.constraints import Box
-from cpdsl.ir import Image, Known, Model, Origin, Restriction, Settings, Term, Unknown
+from cpdsl.ir import Image, Known, Model, Origin, Restriction, Settings, Unknown
 from cpdsl.lower.blocks import blocks_of
 from cpdsl.lower.freedom import Freedom, factor_names
 from cpdsl.lower.images import identity, selects_entries, tidy, view_of
@@ -28,19 +28,9 @@ def is_plain(model: Model, blocks: Sequence[Block]) -> bool:
             block.own is None or (isinstance(block.own, Box) and block.own.is_uniform and block.own.is_cone)
         )
         for block in blocks
+        if block.update != "procrustes"
     )
-    has_signs = any(
-        _are_amounts(term, mode) and not _is_nonnegative(model.matrices[name].image, model)
-        for term in model.terms
-        for mode, name in enumerate(term.factor_names)
-    )
-    return not (has_maps or has_rules or has_signs or model.ties)
-
-
-def _are_amounts(term: Term, factor: int) -> bool:
-    """PARAFAC2 scores of mixed sign are a trap that free fits fall into, and are seldom the answer."""
-    is_across = term.varying is not None and term.varying.across == factor
-    return is_across and any(not unknown.is_complex for unknown in term.factors[factor].unknowns)
+    return not (has_maps or has_rules or model.ties)
 
 
 def relax(
@@ -70,7 +60,7 @@ def relax(
             if image.unknowns and identity(image) not in free:
                 unknown = Unknown(name, whole.shape, any(u.is_complex for u in image.unknowns), slices)
                 free[identity(image)], views[name] = unknown, view_of(whole)
-                if not is_varying and (_is_nonnegative(image, model) or _are_amounts(term, factor)):
+                if not is_varying and _is_nonnegative(image, model):
                     restrictions.append(Restriction(Image((unknown,)), Box(0), Origin("")))
             images.append((Image((free[identity(image)],)) if image.unknowns else image).take(rows))
         count = len(term.modes)

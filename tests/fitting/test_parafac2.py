@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from planted import congruence, factors, noisy, sse
+from planted import complex_normal, congruence, factors, noisy, sse
 
 import cpdsl
 
@@ -27,7 +27,7 @@ def total(data, model):
 
 
 def cross_product_spread(result):
-    products = np.array([np.asarray(b).T @ np.asarray(b) for b in result["B"]])
+    products = np.array([np.asarray(b).conj().T @ np.asarray(b) for b in result["B"]])
     return np.abs(products - products.mean(axis=0)).max() / np.abs(products).max()
 
 
@@ -48,7 +48,7 @@ def test_shifted_peaks_are_resolved(ragged, constraints):
         assert all((np.asarray(profile) >= 0).all() for profile in result["B"])
 
 
-@pytest.mark.parametrize("constraints", ["A >= 0", POSITIVE])
+@pytest.mark.parametrize("constraints", ["", "A >= 0", POSITIVE])
 def test_missing_cells(constraints):
     rng = np.random.default_rng(3)
     (scores, _, spectra), exact, data = chromatograms(rng)
@@ -59,6 +59,68 @@ def test_missing_cells(constraints):
     assert congruence([scores, spectra], factors(result, "AC")) > 0.97
     assert result.summary["objective"] == pytest.approx(total(data, result.reconstruct("X")), rel=1e-6)
     assert result.summary["objective"] <= total(data, exact)
+    assert cross_product_spread(result) < 1e-7
+
+
+def turned_slices(rng, slices, rows, columns, rank, is_complex):
+    draw = (
+        (lambda *shape: complex_normal(rng, *shape)) if is_complex else lambda *shape: rng.normal(size=shape)
+    )
+    square, shared = np.eye(rank) + 0.2 * draw(rank, rank), draw(columns, rank)
+    return np.array(
+        [
+            np.linalg.qr(draw(rows, rank))[0] @ square * rng.uniform(0.5, 2, rank) @ shared.T
+            for _ in range(slices)
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_free_fit_is_stationary_and_no_worse_than_the_truth(seed):
+    rng = np.random.default_rng(seed)
+    is_complex, has_holes, rank = seed % 2, seed % 4 > 1, rng.integers(1, 4)
+    exact = turned_slices(
+        rng, rng.integers(8, 14), rng.choice([9, 70]), rng.choice([8, 60]), rank, is_complex
+    )
+    data = noisy(exact, rng, 0.05)
+    data[rng.random(data.shape) < 0.1 * has_holes] = np.nan
+    text = HEAD.replace("rank=3", f"rank={rank}") + "fit(tolerance=1e-12)"
+    result = cpdsl.parse(text).fit(data={"X": data})
+    assert total(data, result.reconstruct("X")) <= total(data, exact)
+    assert cross_product_spread(result) < 1e-9
+
+    # No small turn of any slice's profiles may lower the cost.
+    for cells, model in zip(data, map(np.asarray, result.reconstruct("X")), strict=True):
+        torque = np.where(np.isnan(cells), 0, cells - model) @ model.conj().T
+        assert np.abs(torque - torque.conj().T).max() < 1e-5 * np.linalg.norm(model) ** 2
+
+
+@pytest.mark.parametrize("settings", ["method=als", "compress=off", "starts=1"])
+def test_other_settings_reach_the_same_fit(settings):
+    data = noisy(turned_slices(np.random.default_rng(1), 6, 40, 50, 2, False), np.random.default_rng(2), 0.05)
+    text = HEAD.replace("rank=3", "rank=2")
+    usual, other = (cpdsl.parse(text + more).fit(data={"X": data}) for more in ("", f"fit({settings})"))
+    assert other.summary["objective"] == pytest.approx(usual.summary["objective"], rel=1e-4)
+
+
+def test_the_shared_mode_may_be_shorter_than_the_rank():
+    exact = turned_slices(np.random.default_rng(3), 8, 12, 2, 3, False)
+    result = cpdsl.parse(HEAD + "fit(max_iterations=300)").fit(data={"X": exact})
+    assert total(exact, result.reconstruct("X")) < 1e-4 * np.sum(exact**2)
+    assert cross_product_spread(result) < 1e-9
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_a_robust_fit_ignores_spikes(ragged):
+    rng = np.random.default_rng(8)
+    (scores, _, spectra), exact, data = chromatograms(rng, ragged)
+    for part in data:
+        part[rng.random(part.shape) < 0.02] += 3
+    result = cpdsl.parse(HEAD + "robust(X)").fit(data={"X": data})
+    assert result.ok
+    assert congruence([scores, spectra], factors(result, "AC")) > 0.97
+    assert total(exact, result.reconstruct("X")) < 1e-3 * sum(np.sum(part**2) for part in exact)
+    assert cross_product_spread(result) < 1e-7
 
 
 def test_coupled_with_a_matrix():

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpdsl.constraints import Sparse
 from cpdsl.constraints.cross_product import blueprint, by_slice, end_to_end
-from cpdsl.engine.quadratic import Piece, Quadratic
+from cpdsl.engine.quadratic import Piece, Quadratic, gram_times
 from cpdsl.engine.updates.base import Update
 from cpdsl.kernels.linalg import TINY, adjoint, nearest_orthonormal, unit_columns
 
@@ -42,9 +42,25 @@ class Procrustes(Update):
 
     def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
         slices = self.block.slices
-        linear, gram = by_slice(quadratic.linear, slices), quadratic.rowwise().gram
+        linear, gram = quadratic.linear, quadratic.rowwise().gram
+        if gram.shape[-1] > slices:  # turns have a closed form only if the rows of a slice count alike
+            bound, rows = _bound_in_each_slice(gram, slices), self.rule.prox(x)
+            linear, gram = linear + gram_times(bound, rows) - gram_times(gram, rows), bound
+        linear = by_slice(linear, slices)
         shared = blueprint(by_slice(x, slices)[:, :1])
         turns = nearest_orthonormal(adjoint(shared) @ linear)
         summed = Quadratic((linear @ adjoint(turns)).mean(axis=1), (Piece(gram.mean(axis=3, keepdims=True)),))
         shared = shared[:, 0] + summed.solver(self.memo)(summed.linear - summed.times(shared[:, 0]))
         return end_to_end(shared[:, None] @ turns)
+
+
+def _bound_in_each_slice(gram: np.ndarray, slices: int) -> np.ndarray:
+    """A multiple of each slice's mean G that is at least the G of all its rows, by Gershgorin's theorem."""
+    rows = np.moveaxis(gram.reshape(*gram.shape[:3], slices, -1), 3, 1)
+    mean = rows.mean(axis=-1)
+    sizes = np.sqrt(np.maximum(mean.diagonal(0, 2, 3).real, TINY))[..., None]
+    squares, vectors = np.linalg.eigh(mean / sizes / sizes.mT)
+    whitener = adjoint(vectors / sizes) / np.sqrt(np.maximum(squares, 1e-10))[..., None]
+    half = (whitener @ rows.reshape(*mean.shape[:3], -1)).reshape(rows.shape)
+    ratio = np.abs(whitener.conj()[:, :, None] @ half).sum(axis=3).max(axis=(2, 3))
+    return np.moveaxis(mean * np.maximum(ratio, 1)[..., None, None], 1, 3)

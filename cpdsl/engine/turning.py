@@ -1,0 +1,142 @@
+"""PARAFAC2 as the small CP model of its turned slices (Kiers, ten Berge and Bro 1999).
+
+An otherwise free PARAFAC2 factor is one square matrix and a turn for each slice. The best turns follow from
+the other factors, so starts carry the square alone, and a sweep's time does not grow with the slices' length.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from cpdsl.constraints.cross_product import blueprint, by_slice, end_to_end
+from cpdsl.engine.contraction import Compressed
+from cpdsl.engine.loop import Starts, descend
+from cpdsl.engine.memo import Memo
+from cpdsl.engine.problem import Problem
+from cpdsl.engine.sources import Source
+from cpdsl.engine.terms import DataTerm
+from cpdsl.engine.updates import update_for
+from cpdsl.engine.views import State
+from cpdsl.engine.watch import Watch
+from cpdsl.kernels.linalg import TINY, adjoint, khatri_rao, nearest_orthonormal, orientation
+from cpdsl.plan import Block, Given, Slot, View
+
+SCORES, SQUARE, SHARED = range(3)  # the modes of the turned slices
+
+
+class Turning:
+    """Runs the starts of a problem, with the turns left out wherever that is possible."""
+
+    def __init__(self, problem: Problem) -> None:
+        terms, updates = list(problem.terms), list(problem.updates)
+        self._sliced: list[_TurnedTerm] = []
+        self._turned: dict[str, _TurnedTerm] = {}
+        for (at, term), (place, update) in product(enumerate(problem.data), enumerate(problem.updates)):
+            block, source = update.block, term.source
+            if block.slices > 1 and any(block.variable in view.variables for view in term.views):
+                self._sliced.append(turned := _TurnedTerm(term, block))
+                if block.update == "procrustes" and source.cells.weights is None and not source.is_revised:
+                    terms[at] = self._turned[block.variable] = turned
+                    updates[place] = update_for(turned.square, update.search)
+        self._problem = Problem(updates, terms, problem.balances) if self._turned else problem
+
+    def guesses(self, generators: Sequence[np.random.Generator]) -> list[Given]:
+        """Starting values from the data, one from each generator."""
+        return [guess for term in self._sliced for guess in term.guesses(generators)]
+
+    def descend(self, starts: Starts, tolerance: float, limit: int, watch: Watch) -> Starts:
+        squares = {name: term.squared(starts.state[name]) for name, term in self._turned.items()}
+        ended = descend(self._problem, replace(starts, state=starts.state | squares), tolerance, limit, watch)
+        wholes = {name: term.whole(ended.state) for name, term in self._turned.items()}
+        return replace(ended, state=ended.state | wholes)
+
+
+class _TurnedTerm(DataTerm):
+    source: "_Slices"
+
+    def __init__(self, term: DataTerm, block: Block) -> None:
+        shape = block.shape[0], block.shape[0]
+        self.square = replace(block, shape=shape, update="solve", own=None, slices=1)
+        slots = tuple(
+            Slot(View((block.variable,), shape), SQUARE, (shape[0], 1))
+            if block.variable in slot.view.variables
+            else replace(slot, mode=SHARED if slot.mode else SCORES)
+            for slot in term.tensor.slots
+        )
+        super().__init__(replace(term.tensor, slots=slots), _Slices(term.source, block.slices))
+
+    def squared(self, whole: np.ndarray) -> np.ndarray:
+        return blueprint(by_slice(whole, len(self.source.slices)))[:, 0]
+
+    def whole(self, state: State) -> np.ndarray:
+        factors = self.factors(state)
+        return end_to_end(factors[SQUARE][:, None] @ self.source.turns(factors, self.source.slices))
+
+    def guesses(self, generators: Sequence[np.random.Generator]) -> list[Given]:
+        """Scores of one sign, since mixed signs are a trap, and a shared factor that nearly fits them."""
+        sizes = np.linalg.norm(self.source.triangles, axis=(1, 2))
+        scores = np.tile(sizes / (np.linalg.norm(sizes) + TINY), (len(generators), self.tensor.rank, 1))
+        values = {SCORES: scores, SHARED: self.source.separated(self.tensor.rank, generators)}
+        return [
+            Given(slot.view, values[slot.mode])
+            for slot in self.tensor.slots
+            if slot.mode in values and slot.view.variables and slot.view.shape == values[slot.mode].shape[1:]
+        ]
+
+
+class _Slices(Source):
+    """Each start turns the slices in its own way before each sweep."""
+
+    is_revised, is_exact = True, False
+
+    def __init__(self, source: Source, count: int) -> None:
+        self.cells, self.tasks, self.total, self.gain = source.cells, source.tasks, source.total, source.gain
+        core, (_, self._basis) = source.condensed()
+        self.slices = core.reshape(count, -1, core.shape[1])
+
+    @cached_property
+    def triangles(self) -> np.ndarray:
+        """The slices, but for a turn that makes them short."""
+        return np.asarray(np.linalg.qr(self.slices, mode="r"))
+
+    def turns(self, factors: Sequence[np.ndarray], slices: np.ndarray) -> np.ndarray:
+        """The best ones, as `[start, slice, row of the square, row of the slice]`."""
+        scores, square, shared = factors
+        shared = shared.conj() if self._basis is None else shared.conj() @ self._basis.T
+        linear = (shared @ slices.reshape(-1, slices.shape[2]).T).reshape(*scores.shape, -1)
+        linear = (linear * scores.conj()[..., None]).reshape(*square.shape[:2], -1)
+        return nearest_orthonormal(by_slice(adjoint(square) @ linear, len(slices)))
+
+    def revised(self, factors: Sequence[np.ndarray]) -> Source:
+        turned = _TensorOfEachStart(self.turns(factors, self.triangles).conj() @ self.triangles)
+        return Source(self.cells, self.tasks, Compressed(turned, [None, None, self._basis]))
+
+    def separated(self, rank: int, generators: Sequence[np.random.Generator]) -> np.ndarray:
+        """Shared factors that make the mean cross-product of the slices, and a random mixture, diagonal.
+
+        Any of them is the true factor if the varying one has orthogonal columns.
+        """
+        left, lengths, right = np.linalg.svd(np.concatenate(self.triangles), full_matrices=False)
+        whitened = left[:, :rank].reshape(*self.triangles.shape[:2], -1)
+        mixing = np.array([rng.standard_normal(len(whitened)) for rng in generators])
+        _, axes = np.linalg.eigh(np.tensordot(mixing, adjoint(whitened) @ whitened, 1))
+        shared = adjoint(axes) @ (lengths[:rank, None] * right[:rank])
+        shared = shared if self._basis is None else shared @ self._basis
+        return shared * orientation(shared)
+
+
+class _TensorOfEachStart:
+    def __init__(self, values: np.ndarray) -> None:
+        self._matrices, self._memo = values.reshape(len(values), -1, values.shape[-1]), Memo()
+
+    def contract(self, factors: Sequence[np.ndarray], mode: int) -> np.ndarray:
+        scores, square, shared = factors
+        if mode == SHARED:
+            return khatri_rao([scores, square]) @ self._matrices
+        part = self._memo.get(0, (shared,), np.matmul, shared, self._matrices.mT).reshape(*scores.shape, -1)
+        if mode == SCORES:
+            return (part @ square[..., None])[..., 0]
+        return (scores[..., None, :] @ part)[..., 0, :]
