@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from cases import CASES, ROOT, spectra
 from machine import hardware, restart_without_overrides, table, typical_time
+from plain import fit_plainly, is_signed
 from tools import fit_cpdsl
 
 import cpdsl
@@ -22,20 +23,6 @@ from cpdsl import pipeline
 from cpdsl.runtime import Runtime
 
 MODELS = ROOT / "models"
-
-
-def is_signed(values: np.ndarray) -> bool:
-    """More of it is negative than noise explains."""
-    return np.iscomplexobj(values) or np.nansum(values.clip(max=0) ** 2) > 0.02 * np.nansum(values**2)
-
-
-def fit_plainly(result: cpdsl.Result, arrays: dict[str, np.ndarray], signed: set[str]) -> None:
-    for name, values in arrays.items():
-        factors = "ABCDEF"[: values.ndim]
-        rank, starts = result.summary["tensors"][name]["rank"], result.summary["starts"]
-        lines = [f"tensor X({', '.join(factors.lower())})", f"X ~ cp({', '.join(factors)}, rank={rank})"]
-        lines += [f"{factor} >= 0" for factor in factors if name not in signed]
-        cpdsl.parse("\n".join([*lines, f"fit(starts={starts})"])).fit({"X": values})
 
 
 def costs(path: Path) -> list[str]:

@@ -15,6 +15,7 @@ from cpdsl.lower.images import all_or, tidy, view_of
 from cpdsl.lower.merge import merge
 from cpdsl.lower.relax import is_plain, relax
 from cpdsl.lower.scale import balances, place_scale
+from cpdsl.lower.slice_bases import without_slice_bases
 from cpdsl.lower.tensors import core_shape, slots_of
 from cpdsl.lower.tuned import Tuned
 from cpdsl.lower.uniqueness import ambiguities
@@ -42,6 +43,7 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
     steps: list[Step] = []
     warnings: list[Diagnostic] = []
     tuned, settings = tuned or Tuned(), model.settings
+    model, coefficients = without_slice_bases(model, steps)
     model, originals = merge(model, steps)
     weights = unit_free_weights(model, steps)
     placed = place_scale(model, weights, steps, warnings)
@@ -81,7 +83,7 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
         tuple(warnings),
         tuple(balances(penalised)),
     )
-    return Lowered(plan, freedom, placed.deferred, originals)
+    return Lowered(plan, freedom, placed.deferred, originals | coefficients)
 
 
 def _carrier(freedom: Freedom, number: int) -> int | None:

@@ -145,18 +145,25 @@ def _substitute(image: Image, images: Mapping[str, Image]) -> Image:
     return Image(tuple(parts), rows, columns).take(image.rows, image.columns)
 
 
-def _substituted(model: Model, images: Mapping[str, Image], extra: list[Restriction]) -> Model:
-    def new(image: Image) -> Image:
-        return _substitute(image, images)
-
+def with_images(model: Model, new: Callable[[Image], Image]) -> Model:
+    """With every image in it exchanged."""
     return replace(
         model,
-        unknowns=tuple(dict.fromkeys(image.unknowns[0] for image in images.values())),
         matrices={name: replace(matrix, image=new(matrix.image)) for name, matrix in model.matrices.items()},
         terms=tuple(
             replace(term, factors=tuple(map(new, term.factors)), weights=term.weights and new(term.weights))
             for term in model.terms
         ),
-        restrictions=(*(replace(r, target=new(r.target)) for r in model.restrictions), *extra),
-        ties=tuple(replace(t, left=new(t.left), right=new(t.right)) for t in model.ties if t.sd is not None),
+        restrictions=tuple(replace(r, target=new(r.target)) for r in model.restrictions),
+        ties=tuple(replace(t, left=new(t.left), right=new(t.right)) for t in model.ties),
+    )
+
+
+def _substituted(model: Model, images: Mapping[str, Image], extra: list[Restriction]) -> Model:
+    model = with_images(model, partial(_substitute, images=images))
+    return replace(
+        model,
+        unknowns=tuple(dict.fromkeys(image.unknowns[0] for image in images.values())),
+        restrictions=(*model.restrictions, *extra),
+        ties=tuple(tie for tie in model.ties if tie.sd is not None),
     )

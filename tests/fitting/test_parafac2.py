@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from planted import complex_normal, congruence, factors, noisy, sse
+from scipy.interpolate import BSpline
 
 import cpdsl
 
@@ -121,6 +122,37 @@ def test_a_robust_fit_ignores_spikes(ragged):
     assert congruence([scores, spectra], factors(result, "AC")) > 0.97
     assert total(exact, result.reconstruct("X")) < 1e-3 * sum(np.sum(part**2) for part in exact)
     assert cross_product_spread(result) < 1e-7
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_compounds_may_be_absent_from_some_runs(seed):
+    rng = np.random.default_rng(seed)
+    (scores, profiles, spectra), _, _ = chromatograms(rng, samples=8)
+    scores[np.arange(6), np.arange(6) % 3] = 0
+    exact = [profile * score @ spectra.T for profile, score in zip(profiles, scores, strict=True)]
+    data = [noisy(part, rng, 0.02) for part in exact]
+    result = cpdsl.parse(HEAD + POSITIVE).fit(data={"X": data})
+    assert result.summary["converged"]
+    assert total(data, result.reconstruct("X")) <= total(data, exact)
+    assert congruence([scores, spectra], factors(result, "AC")) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("ragged", "more"),
+    [(False, ""), (True, ""), (True, POSITIVE), (False, f"{POSITIVE}, unimodal(B)"), (False, "Bc >= 0")],
+)
+def test_each_slice_lies_in_its_spline_basis(ragged, more):
+    (scores, _, spectra), exact, data = chromatograms(np.random.default_rng(9), ragged, samples=5)
+    result = cpdsl.parse(f"{HEAD}B = bspline(22) @ Bc, fit(starts=2)\n{more}").fit(data={"X": data})
+    assert result.summary["converged"]
+    assert congruence([scores, spectra], factors(result, "AC")) > 0.95
+    assert result.summary["objective"] == pytest.approx(total(data, result.reconstruct("X")), rel=1e-6)
+    assert result.summary["objective"] <= 1.3 * total(data, exact)
+    assert cross_product_spread(result) < 1e-7
+    for profile, coefficients in zip(map(np.asarray, result["B"]), result["Bc"], strict=True):
+        knots = np.pad(np.linspace(0, 1, 20), 3, mode="edge")
+        spline = BSpline(knots, np.asarray(coefficients), 3)(np.linspace(0, 1, len(profile)))
+        assert spline == pytest.approx(profile, abs=1e-9)
 
 
 def test_coupled_with_a_matrix():

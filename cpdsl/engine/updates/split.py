@@ -16,6 +16,7 @@ from cpdsl.kernels.linalg import TINY, inner
 from cpdsl.plan import Block, Search
 
 ROUNDS = 6
+SLICE_STIFFNESS = 0.3  # PARAFAC2 reaches lower minima when its copies are held more loosely
 SETTLING_ROUNDS = 300
 SETTLED = 1e-11
 
@@ -93,10 +94,11 @@ class Split(Update):
             curvature = np.broadcast_to(curvature / (gain + TINY), (*unit.shape[:2], 1))
         elif self.block.slices > 1 and curvature.shape[-1] > 1:
             curvature = curvature.reshape(*curvature.shape[:2], self.block.slices, -1).mean(axis=3)
-            if isinstance(rule, SharedCrossProduct):
-                by_column = curvature.mean(axis=2, keepdims=True)
-                return by_column * (curvature / by_column).mean(axis=1, keepdims=True)
-            if rule.splits_by == "column":  # such a rule acts on each slice by itself
+            # All copies take the metric that the cross-product needs. In a slice with a score of zero, a
+            # copy's own would vanish, and its multiplier grow without end.
+            by_column = curvature.mean(axis=2, keepdims=True)
+            curvature = SLICE_STIFFNESS * by_column * (curvature / by_column).mean(axis=1, keepdims=True)
+            if isinstance(rule, SharedCrossProduct) or rule.splits_by == "column":  # these act on each slice
                 return curvature
         metric = metric_for(rule, curvature, np.add)
         return np.broadcast_to(metric, (*curvature.shape[:2], metric.shape[2]))
@@ -178,7 +180,10 @@ class Split(Update):
                 x = minimise(x)
             if least < SETTLED**2 or attempt or not isinstance(self.inner, Solve):
                 break
-            x = _nearest_to_all(best, copies)
+            try:
+                x = _nearest_to_all(best, copies)
+            except np.linalg.LinAlgError:  # a trial step overflowed
+                break
         return {self.block.variable: best}
 
 

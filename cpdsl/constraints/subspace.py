@@ -1,0 +1,17 @@
+"""Columns that are combinations of a basis."""
+
+import numpy as np
+
+from cpdsl.constraints.rule import Rule
+
+
+class Subspace(Rule):
+    splits_by = "column"
+    scale_free = sign_free = is_cone = True
+    label = "within its basis"
+
+    def __init__(self, basis: np.ndarray) -> None:
+        self.basis, self.inverse = basis, np.linalg.pinv(basis)
+
+    def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
+        return values @ self.inverse.T @ self.basis.T
