@@ -116,7 +116,7 @@ class Block:
     splits: tuple[Demand, ...] = ()
     atom_rules: tuple[Rule, ...] = ()  # for "atoms": the limits on their number, and any bounds
     is_complex: bool = False
-    is_positive: bool = False  # random starts are drawn positive
+    sign: int = 0  # 1 or -1 where bounds give the variable, or an image of it, that sign
     slices: int = 1  # of a PARAFAC2 factor, whose rows are that many equal groups
 
 

@@ -68,7 +68,8 @@ class Smooth(Penalty):
     def choose_strength(self, noisy: np.ndarray, weights: np.ndarray) -> float:
         """The strength for `prox(noisy, 1 / weights)` that generalised cross-validation prefers."""
         weights = np.ravel(weights)
-        noisy, weights = noisy[weights > 0], weights[weights > 0, None]
+        is_seen = weights > 1e-9 * weights.max()  # other columns hold no noise to judge by
+        noisy, weights = noisy[is_seen], weights[is_seen, None]
         if not len(weights):
             return 0.0
         if self.rows <= MOST_ROWS_DIAGONALISED:

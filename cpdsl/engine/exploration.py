@@ -9,7 +9,7 @@ from cpdsl.engine.arrangement import best_arrangement
 from cpdsl.engine.atom_search import with_better_atoms
 from cpdsl.engine.loop import Starts, stack, take
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.starts import Adoption, given_state, random_state, with_values
+from cpdsl.engine.starts import Adoption, given_state, random_state, with_likely_profiles, with_values
 from cpdsl.engine.terms import DataTerm
 from cpdsl.engine.turning import Turning
 from cpdsl.engine.views import State, evaluate
@@ -84,11 +84,12 @@ class Exploration:
         tolerance = LOOSE if self._has_atoms else RELAXED_TOLERANCE
         solved = turning.descend(fresh, tolerance, RELAXED_SWEEPS, watch)
         adoption = Adoption(self.problem, relaxed, relaxation)
-        warm = adoption(solved.state, state)
+        factors = with_likely_profiles(relaxed, solved.state, relaxed.variables)
+        warm = adoption(factors, state)
         if families := relaxation.families:
             best = [int(solved.cost.argmin())]
             arranged = best_arrangement(
-                adoption, families, take(solved.state, best), take(state, best), generators[0], watch
+                adoption, families, take(factors, best), take(state, best), generators[0], watch
             )
             for name, values in arranged.items():
                 warm[name][best] = values

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cpdsl.engine.assembly import problem_of
-from cpdsl.engine.memo import Memo
-from cpdsl.engine.quadratic import Piece, Quadratic
+from cpdsl.engine.quadratic import Piece, add_grouped, diagonal_gram, floor_for, gram_diagonal
 from cpdsl.engine.sources import Source, model_cells, slab_weights
 from cpdsl.engine.stand_in import exact_source
 from cpdsl.engine.terms import DataTerm
@@ -33,15 +32,18 @@ def residuals(plan: Plan, variables: Mapping[str, np.ndarray] | None, name: str)
 
 
 def column_curvatures(plan: Plan, variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """For each variable, how firmly the data holds a typical entry of each column while the others move."""
+    """How firmly the data holds a typical entry while the other columns move, as `[slice, column]`."""
     problem, state = problem_of(plan, [Source(t.cells, InProcess()) for t in plan.tensors]), _state(variables)
     curvatures = {}
     for update in problem.updates:
-        pieces = problem.quadratic(update, state).pieces
-        gram = sum(
-            p.gram.mean(axis=3, keepdims=True) * (1 if p.weight is None else p.weight.mean()) for p in pieces
-        )
-        identity = np.eye(update.block.shape[0])[None]
-        inverse = Quadratic(identity, (Piece(np.asarray(gram)),)).solver(Memo())(identity)
-        curvatures[update.block.variable] = 1 / inverse[0].diagonal().real
+        block, pieces = update.block, problem.quadratic(update, state).pieces
+        gram = add_grouped([_mean_in_slices(piece, block.slices) for piece in pieces])
+        damped = gram + diagonal_gram(floor_for(gram_diagonal(gram)))
+        curvatures[block.variable] = 1 / np.linalg.inv(np.moveaxis(damped[0], 2, 0)).diagonal(0, 1, 2).real
     return curvatures
+
+
+def _mean_in_slices(piece: Piece, slices: int) -> np.ndarray:
+    gram, _, weight = piece
+    mean = gram.reshape(*gram.shape[:3], min(slices, gram.shape[3]), -1).mean(axis=4)
+    return mean if weight is None else mean * weight.mean()

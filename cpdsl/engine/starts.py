@@ -1,26 +1,29 @@
 """Starting points: random, given by the user, or taken over from the relaxed problem."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from cpdsl.constraints.cross_product import by_slice, end_to_end
 from cpdsl.engine.problem import Problem
+from cpdsl.engine.quadratic import by_row
 from cpdsl.engine.terms import DataTerm, Pull, Term
 from cpdsl.engine.views import State, evaluate
-from cpdsl.kernels.linalg import column_norms, orientation, unit_columns
+from cpdsl.kernels.linalg import TINY, column_norms, orientation, unit_columns
 from cpdsl.plan import Block, Given, Relaxation, View
 
+ABSENT = 1e-3  # of a component's mean squared score
 ADOPTION_ROUNDS = 40
 INSISTENCE = 1e4  # how much more a starting value counts than the data, so that penalties do not move it
 
 
-def _draw(block: Block, rng: np.random.Generator) -> np.ndarray:
+def _draw(block: Block, is_signed: bool, rng: np.random.Generator) -> np.ndarray:
     if block.update == "atoms":  # a mixture of all atoms would be nearly the same in every start
         values = np.zeros(block.shape, complex if block.is_complex else float)
         values[np.arange(len(values)), rng.integers(block.shape[1], size=len(values))] = 1
         return values
-    if block.is_positive:
-        return rng.random(block.shape) ** 2
+    if is_signed and not block.is_complex:
+        return (block.sign or 1) * rng.random(block.shape) ** 2
     values = rng.standard_normal(block.shape)
     return values + 1j * rng.standard_normal(block.shape) if block.is_complex else values
 
@@ -28,8 +31,14 @@ def _draw(block: Block, rng: np.random.Generator) -> np.ndarray:
 def random_state(problem: Problem, generators: Sequence[np.random.Generator]) -> State:
     """One start from each generator, with a model about as large as the data."""
     blocks = [update.block for update in problem.updates]
-    state = {b.variable: unit_columns(np.stack([_draw(b, rng) for rng in generators])) for b in blocks}
+    is_signed = any(block.sign for block in blocks)
+    state = {
+        b.variable: unit_columns(np.stack([_draw(b, is_signed, rng) for rng in generators])) for b in blocks
+    }
+    unsigned = {block.variable for block in blocks if is_signed and not block.sign}
     for term in problem.data:
+        state |= _facing_the_data(term, state, unsigned)
+        unsigned -= {name for view in term.views for name in view.variables}
         factors = term.factors(state)
         overlaps = np.prod([factor.conj() @ factor.mT for factor in factors], axis=0).real
         size = np.sqrt(
@@ -42,6 +51,18 @@ def random_state(problem: Problem, generators: Sequence[np.random.Generator]) ->
         for name in names:
             state[name] = state[name] * growth[:, None, None] ** (1 / len(names))
     return state
+
+
+def _facing_the_data(term: DataTerm, state: State, unsigned: set[str]) -> State:
+    """One factor, with the signs that make each component resemble the data.
+
+    A component that opposes the data would be set to zero by its first bounded factor, and stay there.
+    """
+    for index, view in enumerate(term.views):
+        if isinstance(name := view.parts[0], str) and name in unsigned:
+            likeness = np.vecdot(evaluate(view, state), term.normal(state, index)[0]).real
+            return {name: state[name] * np.where(likeness < 0, -1, 1)[..., None]}
+    return {}
 
 
 def with_values(problem: Problem, given: Sequence[Given], state: State) -> State:
@@ -67,6 +88,22 @@ def given_state(problem: Problem, given: Sequence[Given], state: State) -> State
     settled = {name for start in given for name in start.view.variables}
     for _ in range(5 if len(settled) < len(state) else 0):
         state = problem.sweep(state, frozen=settled)
+    penalised = [u.block.variable for u in problem.updates if any(d.rule.has_cost for d in u.block.splits)]
+    return with_likely_profiles(problem, state, penalised)
+
+
+def with_likely_profiles(problem: Problem, state: State, names: Collection[str]) -> State:
+    """Where a PARAFAC2 score is near zero the profile is noise, and the mean profile is a better start."""
+    state = dict(state)
+    for update in problem.updates:
+        name, slices = update.block.variable, update.block.slices
+        if slices > 1 and name in names:
+            curvature = by_row(problem.quadratic(update, state).diagonal(), update.block.shape[1])
+            squares = by_slice(curvature, slices).mean(axis=-1, keepdims=True)
+            profiles = by_slice(state[name], slices)
+            trust = (squares / (squares + ABSENT * squares.mean(axis=1, keepdims=True) + TINY)) ** 2
+            mean = (trust * profiles).sum(axis=1, keepdims=True) / (trust.sum(axis=1, keepdims=True) + TINY)
+            state[name] = end_to_end(mean + trust * (profiles - mean))
     return state
 
 

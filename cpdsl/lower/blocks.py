@@ -51,9 +51,7 @@ def blocks_of(
         block = _block(unknown, model, own_views)
         blocks.append(block)
         steps.append(_explained(block))
-    # A free factor that starts negative would push its non-negative partners to zero.
-    is_positive = any(block.is_positive for block in blocks)
-    return tuple(replace(block, is_positive=is_positive and not block.is_complex) for block in blocks)
+    return tuple(blocks)
 
 
 def _in_order(model: Model) -> list[Unknown]:
@@ -84,7 +82,7 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
         unknown.shape[::-1],
         "solve",
         is_complex=unknown.is_complex,
-        is_positive=any(isinstance(r.rule, Box) and r.rule.is_nonnegative for r in mine),
+        sign=_sign([r.rule for r in mine if isinstance(r.rule, Box)]),
         slices=max(1, len(unknown.slices)),
     )
     is_lifted = any(
@@ -116,6 +114,14 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
     if len(demands) != 1 or len(own) != 1 or (is_lifted and own[0].convex):
         return replace(block, splits=demands)
     return replace(block, update=_exact_update(own[0], is_lifted), own=own[0])
+
+
+def _sign(boxes: Sequence[Box]) -> int:
+    """Fixed entries say nothing about the others."""
+    boxes = [box for box in boxes if not box.is_fixed.all()]
+    if any(box.is_nonnegative for box in boxes):
+        return 1
+    return -1 if any(np.all(box.upper <= 0) for box in boxes) else 0
 
 
 def _tightest(counts: Sequence[Restriction]) -> list[Rule]:

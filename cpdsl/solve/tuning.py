@@ -94,7 +94,8 @@ def with_strengths(tuned: Tuned, lowered: Lowered, outcome: Outcome) -> Tuned:
     for penalty in open_penalties:
         if isinstance(penalty.rule, Smooth) and len(choices[penalty.origin.text]) < SLICES_CONSULTED:
             target, source = penalty.target, source_columns(penalty.target)
-            own = curvatures[target.unknowns[-1].name]
+            by_slice = curvatures[target.unknowns[-1].name]  # a PARAFAC2 factor has a penalty for each slice
+            own = by_slice[len(choices[penalty.origin.text]) % len(by_slice)]
             weights = own[source[1]] if source else np.full(target.shape[1], own.mean())
             choices[penalty.origin.text].append(
                 penalty.rule.choose_strength(target.evaluate(outcome.variables).T, weights)

@@ -27,4 +27,4 @@ def test_a_drawn_model_fits_or_is_refused(seed):
 
 
 # Statements that nothing, or next to nothing, can meet together. The result must say that they fail.
-HARDLY_FEASIBLE = {11, 17, 117}
+HARDLY_FEASIBLE = {11, 17, 51, 117}

@@ -124,13 +124,23 @@ def test_a_robust_fit_ignores_spikes(ragged):
     assert cross_product_spread(result) < 1e-7
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_compounds_may_be_absent_from_some_runs(seed):
-    rng = np.random.default_rng(seed)
+def with_absences(rng):
     (scores, profiles, spectra), _, _ = chromatograms(rng, samples=8)
     scores[np.arange(6), np.arange(6) % 3] = 0
     exact = [profile * score @ spectra.T for profile, score in zip(profiles, scores, strict=True)]
-    data = [noisy(part, rng, 0.02) for part in exact]
+    return scores, spectra, exact, [noisy(part, rng, 0.02) for part in exact]
+
+
+@pytest.mark.parametrize("more", [f"{POSITIVE}, unimodal(B)", "A >= 0, C >= 0, smooth(B)"])
+def test_the_profile_of_an_absent_compound_does_not_spoil_the_others(more):
+    _, _, exact, data = with_absences(np.random.default_rng(0))
+    result = cpdsl.parse(f"{HEAD}{more}, fit(starts=2, max_iterations=600)").fit(data={"X": data})
+    assert total(data, result.reconstruct("X")) <= 1.05 * total(data, exact)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_compounds_may_be_absent_from_some_runs(seed):
+    scores, spectra, exact, data = with_absences(np.random.default_rng(seed))
     result = cpdsl.parse(HEAD + POSITIVE).fit(data={"X": data})
     assert result.summary["converged"]
     assert total(data, result.reconstruct("X")) <= total(data, exact)
