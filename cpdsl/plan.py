@@ -15,6 +15,8 @@ from cpdsl.constraints.rule import Rule
 from cpdsl.dataset import Slabs
 from cpdsl.errors import Diagnostic
 
+BATCH = 16  # starts that share their matrix products
+
 
 @dataclass(frozen=True, eq=False)
 class View:

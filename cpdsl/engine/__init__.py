@@ -16,11 +16,10 @@ from cpdsl.engine.stand_in import exact_source, stand_in
 from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import unit_columns
-from cpdsl.plan import Plan
+from cpdsl.plan import BATCH, Plan
 from cpdsl.runtime import Runtime
 from cpdsl.wording import counted
 
-BATCH = 16  # starts that share their matrix products
 RIVAL_COST = 5e-3  # compression can misrank starts by about this much
 MOST_RIVALS = 3
 

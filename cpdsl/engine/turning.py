@@ -41,17 +41,19 @@ class Turning:
                 if block.update == "procrustes" and source.cells.weights is None and not source.is_revised:
                     terms[at] = self._turned[block.variable] = turned
                     updates[place] = update_for(turned.square, update.search)
-        self._problem = Problem(updates, terms, problem.balances) if self._turned else problem
+        self._whole, self._small = problem, Problem(updates, terms, problem.balances)
 
     def guesses(self, generators: Sequence[np.random.Generator]) -> list[Given]:
         """Starting values from the data, one from each generator."""
         return [guess for term in self._sliced for guess in term.guesses(generators)]
 
     def descend(self, starts: Starts, tolerance: float, limit: int, watch: Watch) -> Starts:
+        if not self._turned:
+            return descend(self._whole, starts, tolerance, limit, watch)
         squares = {name: term.squared(starts.state[name]) for name, term in self._turned.items()}
-        ended = descend(self._problem, replace(starts, state=starts.state | squares), tolerance, limit, watch)
-        wholes = {name: term.whole(ended.state) for name, term in self._turned.items()}
-        return replace(ended, state=ended.state | wholes)
+        ended = descend(self._small, replace(starts, state=starts.state | squares), tolerance, limit, watch)
+        state = ended.state | {name: term.whole(ended.state) for name, term in self._turned.items()}
+        return replace(ended, state=state, cost=self._whole.fresh_cost(state))
 
 
 class _TurnedTerm(DataTerm):

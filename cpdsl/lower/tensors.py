@@ -10,7 +10,7 @@ from cpdsl.ir import Image, Known, Settings, Term, Unknown
 from cpdsl.lower.images import view_of
 from cpdsl.lower.merge import padded_rows
 from cpdsl.lower.weigh import Weighed, plan_mode, require_memory
-from cpdsl.plan import Slot, Step
+from cpdsl.plan import BATCH, Slot, Step
 from cpdsl.wording import sized
 
 SMALL_CELLS = 8000  # below this a sweep's time is all overhead, and compression saves nothing
@@ -55,7 +55,7 @@ def core_shape(
     core, reason = _choose_core(term, weighed, settings)
     shape, values = weighed.cells.weighted.shape, weighed.cells.weighted
     if not isinstance(values, np.ndarray):
-        vectors = 5 * (core[0] if core else term.rank * min(settings.starts, 16))
+        vectors = 5 * (core[0] if core else term.rank * min(settings.starts, BATCH))
         needed = vectors * math.prod(shape[1:]) * values.dtype.itemsize + 4 * max(
             SLAB_BYTES, math.prod(shape[1:]) * 8
         )

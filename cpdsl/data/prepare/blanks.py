@@ -10,10 +10,10 @@ from cpdsl.data.prepare import step
 from cpdsl.data.prepare.grids import covers, extent, matching_rows, require_rows
 from cpdsl.data.prepare.pairing import Partners, pair
 from cpdsl.data.prepare.sample_log import Role, numbers_for
-from cpdsl.data.prepare.scatter import raman_peak
 from cpdsl.data.prepare.slabwise import part
 from cpdsl.data.prepare.step import Step
 from cpdsl.data.prepare.work import Blanks, Work
+from cpdsl.data.raman import raman_peak
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
 from cpdsl.wording import listing

@@ -1,7 +1,6 @@
 """remove_scatter: Rayleigh and Raman bands of the first and second order."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,18 +9,13 @@ from cpdsl.data.prepare import step
 from cpdsl.data.prepare.slabwise import part
 from cpdsl.data.prepare.step import Scope, Step
 from cpdsl.data.prepare.work import Work
+from cpdsl.data.raman import WATER_SHIFT, raman_peak
 from cpdsl.errors import mistake, suggest
 
-WATER_SHIFT = 3382.0  # per cm
 BANDS = ("rayleigh", "raman", "rayleigh2", "raman2")
 DEFAULT_WIDTHS = (10.0, 10.0)
 
 Widths = tuple[float, float]  # nm of emission below and above the middle of a band
-
-
-def raman_peak(excitation: Any, shift: float = WATER_SHIFT) -> Any:
-    """The emission wavelength of Raman scatter."""
-    return excitation / (1 - shift * 1e-7 * excitation)
 
 
 @dataclass(frozen=True, eq=False)

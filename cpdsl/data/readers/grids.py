@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cpdsl.data.raman import raman_peak
 from cpdsl.data.readers.block import Block
 from cpdsl.data.readers.context import Request
 from cpdsl.data.readers.names import eem_modes
@@ -12,7 +13,6 @@ from cpdsl.errors import Diagnostic
 from cpdsl.wording import listing
 
 JITTER = 0.25  # the most, in nm, by which two readings of one wavelength differ
-_WATER_RAMAN = 3400e-7  # per nm
 _RIDGE_NM = 8
 
 
@@ -115,7 +115,7 @@ def with_excitation_mended(blocks: list[Block], request: Request) -> list[Block]
 
 def _on_scatter(peaks: np.ndarray, excitation: np.ndarray) -> float:
     """The share of scans whose highest point is Rayleigh or Raman scatter of first or second order."""
-    raman = excitation / np.maximum(1 - _WATER_RAMAN * excitation, 1e-3)
+    raman = raman_peak(excitation)
     ridges = np.array([excitation, raman, 2 * excitation, 2 * raman])
     return float((abs(ridges - peaks).min(axis=0) <= _RIDGE_NM).mean())
 
