@@ -14,6 +14,7 @@ import numpy as np
 from cpdsl.constraints.rule import Rule
 from cpdsl.dataset import Slabs
 from cpdsl.errors import Diagnostic
+from cpdsl.kernels.block_diagonal import Matrix
 
 BATCH = 16  # starts that share their matrix products
 
@@ -25,7 +26,7 @@ class View:
     A part is a variable's name or a constant. `rows` holds no row twice.
     """
 
-    parts: tuple[str | np.ndarray, ...]
+    parts: tuple[str | Matrix, ...]
     shape: tuple[int, int]  # columns, rows
     rows: np.ndarray | None = None
     row_scale: np.ndarray | None = None
@@ -80,6 +81,7 @@ class Tensor:
     carrier: int | None = None  # the slot that is free to take each component's size
     correlation: Correlation | None = None
     outlier_scale: float | None = None  # robust: the weighted residual at which a cell counts half
+    padding: np.ndarray | None = None  # true for the cells that only make PARAFAC2 slices equally long
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +121,7 @@ class Block:
     atom_rules: tuple[Rule, ...] = ()  # for "atoms": the limits on their number, and any bounds
     is_complex: bool = False
     sign: int = 0  # 1 or -1 where bounds give the variable, or an image of it, that sign
+    anchors: np.ndarray | None = None  # where bounds keep entries near a size other than zero; else zero
     slices: int = 1  # of a PARAFAC2 factor, whose rows are that many equal groups
 
 

@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
+from cpdsl.engine.adoption import Adoption
 from cpdsl.engine.loop import Starts, descend, take
-from cpdsl.engine.starts import Adoption
 from cpdsl.engine.views import State
 from cpdsl.engine.watch import Watch
 from cpdsl.plan import Family

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from cpdsl.engine.adoption import Adoption
 from cpdsl.engine.arrangement import best_arrangement
 from cpdsl.engine.atom_search import with_better_atoms
 from cpdsl.engine.loop import Starts, stack, take
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.starts import Adoption, given_state, random_state, with_likely_profiles, with_values
+from cpdsl.engine.starts import given_state, random_state, with_likely_profiles, with_values
 from cpdsl.engine.terms import DataTerm
 from cpdsl.engine.turning import Turning
 from cpdsl.engine.views import State, evaluate
@@ -20,10 +21,14 @@ from cpdsl.plan import Plan
 SAME_COST = 1e-4
 AGREEMENT = 0.35  # with this share of the starts at the best cost, a better minimum is unlikely
 SHAKES = 3
+REGROUPING_SWEEPS = 40
+REGROUPING_TOLERANCE = 1e-3
 ATOM_SEARCHES = 4
 LOOSE = 1e-7
 RELAXED_TOLERANCE = 1e-5
 RELAXED_SWEEPS = 300
+
+Masks = list[tuple[DataTerm, np.ndarray]]  # components of each tensor, as `[start, component]`
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,16 @@ class Exploration:
         generators = [np.random.default_rng([search.seed, 1, number]) for number in numbers]
         state = random_state(self.problem, generators)
         if self.plan.given:
-            state = given_state(self.problem, self.plan.given, state)
+            guesses = self._turning.guesses(generators) if search.refine else []
+            state = given_state(self.problem, self.plan.given, with_values(self.problem, guesses, state))
         elif search.refine:
             count = (len(generators) + 1) // 2
             warm = self._warmed(take(state, list(range(count))), generators[:count], watch)
             state = stack([warm, take(state, list(range(count, len(generators))))])
         starts = self._descend(Starts.fresh(state), watch)
-        if search.refine and not self.plan.given:
+        if search.refine:
             starts = self._revive(starts, generators, watch)
+        if search.refine and not self.plan.given:
             starts = (
                 self._swap_atoms(starts, watch) if self._has_atoms else self._shake(starts, generators, watch)
             )
@@ -102,10 +109,9 @@ class Exploration:
         ailing = np.flatnonzero(np.any([mask.any(axis=1) for _, mask in dead], axis=0))
         if not len(ailing):
             return starts
-        redrawn = self._redrawn(
-            take(state, ailing), [(t, mask[ailing]) for t, mask in dead], [generators[n] for n in ailing]
-        )
-        return _replaced(starts, ailing, self._descend(Starts.fresh(redrawn), watch))
+        masks = [(term, mask[ailing]) for term, mask in dead]
+        redrawn = self._redrawn(take(state, ailing), masks, [generators[n] for n in ailing], watch)
+        return _replaced(starts, ailing, redrawn)
 
     def _shake(self, starts: Starts, generators: list[np.random.Generator], watch: Watch) -> Starts:
         """Where few starts agree, the best may be a local minimum too: draw each of its components afresh."""
@@ -125,7 +131,10 @@ class Exploration:
                 for term in self.problem.data
             ]
             state = take(self.problem.only_variables(starts.state), best * len(picks))
-            shaken = self._descend(Starts.fresh(self._redrawn(state, masks, generators[: len(picks)])), watch)
+            # The others first make do without it, so that it is drawn to whatever they cannot explain.
+            without = Starts.fresh(_with_components(state, dict.fromkeys(state, np.zeros(())), masks))
+            rest = self._turning.descend(without, REGROUPING_TOLERANCE, REGROUPING_SWEEPS, watch)
+            shaken = self._redrawn(rest.state, masks, generators[: len(picks)], watch)
             before = starts.cost.min()
             starts = _replaced(starts, np.array(best), shaken.take([int(shaken.cost.argmin())]))
             if starts.cost.min() > before - SAME_COST * abs(before):
@@ -133,15 +142,22 @@ class Exploration:
         return starts
 
     def _redrawn(
-        self, state: State, chosen: list[tuple[DataTerm, np.ndarray]], generators: list[np.random.Generator]
-    ) -> State:
-        """With new random values for the components that each `[start, component]` mask picks."""
-        state, fresh = dict(state), random_state(self.problem, generators)
-        for term, mask in chosen:
-            for name in (view.parts[0] for view in term.views):
-                if isinstance(name, str):
-                    state[name] = np.where(mask[..., None], fresh[name], state[name])
-        return state
+        self, state: State, chosen: Masks, generators: list[np.random.Generator], watch: Watch
+    ) -> Starts:
+        """Where starts end after some of their components get new random values."""
+        state = _with_components(
+            self.problem.only_variables(state), random_state(self.problem, generators), chosen
+        )
+        return self._descend(Starts.fresh(state), watch)
+
+
+def _with_components(state: State, others: State, chosen: Masks) -> State:
+    state = dict(state)
+    for term, mask in chosen:
+        for name in (view.parts[0] for view in term.views):
+            if isinstance(name, str):
+                state[name] = np.where(mask[..., None], others[name], state[name])
+    return state
 
 
 def _replaced(starts: Starts, places: np.ndarray, others: Starts) -> Starts:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cpdsl.engine.assembly import problem_of
-from cpdsl.engine.quadratic import Piece, add_grouped, diagonal_gram, floor_for, gram_diagonal
+from cpdsl.engine.quadratic import add_grouped, diagonal_gram, floor_for, gram_diagonal, mean_in_runs
 from cpdsl.engine.sources import Source, model_cells, slab_weights
 from cpdsl.engine.stand_in import exact_source
 from cpdsl.engine.terms import DataTerm
@@ -28,7 +28,8 @@ def residuals(plan: Plan, variables: Mapping[str, np.ndarray] | None, name: str)
         cells, model = source.revised(factors).cells if tensor.correlation else cells, model_cells(factors)
     weights = slab_weights(cells, slice(None))
     residual = (np.asarray(cells.weighted) - weights * model) / np.sqrt(np.where(weights > 0, weights, 1))
-    return np.where(weights > 0, residual, np.nan)
+    is_real = True if tensor.padding is None else ~tensor.padding
+    return np.where((weights > 0) & is_real, residual, np.nan)
 
 
 def column_curvatures(plan: Plan, variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -37,13 +38,9 @@ def column_curvatures(plan: Plan, variables: Mapping[str, np.ndarray]) -> dict[s
     curvatures = {}
     for update in problem.updates:
         block, pieces = update.block, problem.quadratic(update, state).pieces
-        gram = add_grouped([_mean_in_slices(piece, block.slices) for piece in pieces])
+        grams = [mean_in_runs(piece.gram, block.slices) for piece in pieces]
+        weights = [1 if piece.weight is None else piece.weight.mean() for piece in pieces]
+        gram = add_grouped([weight * gram for weight, gram in zip(weights, grams, strict=True)])
         damped = gram + diagonal_gram(floor_for(gram_diagonal(gram)))
         curvatures[block.variable] = 1 / np.linalg.inv(np.moveaxis(damped[0], 2, 0)).diagonal(0, 1, 2).real
     return curvatures
-
-
-def _mean_in_slices(piece: Piece, slices: int) -> np.ndarray:
-    gram, _, weight = piece
-    mean = gram.reshape(*gram.shape[:3], min(slices, gram.shape[3]), -1).mean(axis=4)
-    return mean if weight is None else mean * weight.mean()

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cpdsl.engine.memo import Memo
-from cpdsl.kernels.linalg import TINY, adjoint, inner, solve_each_row
+from cpdsl.kernels.block_diagonal import BlockDiagonal, Matrix
+from cpdsl.kernels.linalg import TINY, adjoint, common_axes, inner, solve_each_row
 
 DAMPING = 1e-12  # relative; keeps a singular system's free directions where they are
 
@@ -20,13 +21,13 @@ class Piece(NamedTuple):
     """
 
     gram: np.ndarray
-    lift: np.ndarray | None = None
+    lift: Matrix | None = None
     weight: np.ndarray | None = None
 
     def times(self, x: np.ndarray) -> np.ndarray:
         y = gram_times(self.gram, x if self.lift is None else x @ self.lift)
         y = y if self.weight is None else y * self.weight
-        return y if self.lift is None else y @ adjoint(self.lift)
+        return y if self.lift is None else y @ self.lift.conj().mT
 
     def spread(self, by_group: np.ndarray, size: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A number for each column and group, carried back to the variable's rows through `size(lift)`."""
@@ -34,14 +35,20 @@ class Piece(NamedTuple):
             by_group = by_row(by_group, len(self.weight)) * self.weight
         if self.lift is None:
             return by_group
-        rows = self.lift.shape[-1]
-        return np.broadcast_to(by_row(by_group, rows), (*by_group.shape[:2], rows)) @ size(self.lift).mT
+        lift, rows = self.lift, self.lift.shape[-1]
+        sized = BlockDiagonal(size(lift.blocks)) if isinstance(lift, BlockDiagonal) else size(lift)
+        return np.broadcast_to(by_row(by_group, rows), (*by_group.shape[:2], rows)) @ sized.mT
 
 
 def by_row(grouped: np.ndarray, rows: int) -> np.ndarray:
     """Expand groups so that the array broadcasts against that many rows."""
     groups = grouped.shape[-1]
     return grouped if groups in (1, rows) else grouped.repeat(rows // groups, axis=-1)
+
+
+def mean_in_runs(grouped: np.ndarray, runs: int) -> np.ndarray:
+    """At most that many groups."""
+    return grouped.reshape(*grouped.shape[:-1], min(runs, grouped.shape[-1]), -1).mean(axis=-1)
 
 
 def add_grouped(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -153,29 +160,33 @@ def _rowwise_solver(gram: np.ndarray, rows: int, reused: bool) -> Callable[[np.n
 
 
 def _separable_solver(pieces: Sequence[Piece], rows: int, memo: Memo) -> Callable[[np.ndarray], np.ndarray]:
-    """Turn the rows so that they separate. That is exact for two lifts with a shared G each."""
+    """Turn the rows so that they separate. That is exact for two lifts with a shared G in each block."""
     inputs = [part for piece in pieces for part in (piece.lift, piece.weight)]
     turn, spectra = memo.get(("turn", len(pieces)), inputs, _diagonalise, pieces, rows)
+    blocks = len(turn.blocks) if isinstance(turn, BlockDiagonal) else 1
     gram = sum(
-        p.gram.mean(-1, keepdims=True) * s[..., None, None, :] for p, s in zip(pieces, spectra, strict=True)
+        by_row(mean_in_runs(piece.gram, blocks), rows) * spectrum[..., None, None, :]
+        for piece, spectrum in zip(pieces, spectra, strict=True)
     )
     solve = _rowwise_solver(np.asarray(gram), rows, reused=True)
-    return lambda b: solve(b @ turn) @ adjoint(turn)
+    return lambda b: solve(b @ turn) @ turn.conj().mT
 
 
-def _diagonalise(pieces: Sequence[Piece], rows: int) -> tuple[np.ndarray, list[np.ndarray]]:
+def _diagonalise(pieces: Sequence[Piece], rows: int) -> tuple[Matrix, list[np.ndarray]]:
+    lifts = [piece.lift for piece in pieces if piece.lift is not None]
+    counts = {len(lift.blocks) if isinstance(lift, BlockDiagonal) else 0 for lift in lifts}
+    count = counts.pop() if len(counts) == 1 else 0
     metrics = []
-    for piece in pieces:
-        lift = np.eye(rows) if piece.lift is None else piece.lift
-        metrics.append((lift if piece.weight is None else lift * piece.weight) @ adjoint(lift))
-    balanced = [m / np.maximum(np.abs(m).max(axis=(-2, -1), keepdims=True), TINY) for m in metrics]
-    squares, vectors = np.linalg.eigh(sum(balanced[1:], balanced[0]))
-    seen = squares > 1e-13 * squares[..., -1:]
-    turn = vectors * (seen / np.sqrt(np.where(seen, squares, 1)))[..., None, :]
-    if len(pieces) > 1:
-        lifted = next(m for m, piece in zip(balanced, pieces, strict=True) if piece.lift is not None)
-        turn = turn @ np.linalg.eigh(adjoint(turn) @ lifted @ turn)[1]
-    return turn, [np.maximum((turn.conj() * (m @ turn)).sum(axis=-2).real, 0) for m in metrics]
+    for _, lift, weight in pieces:
+        if isinstance(lift, BlockDiagonal):
+            lift = lift.blocks if count else np.eye(rows) @ lift
+        lift = np.eye(rows // max(count, 1)) if lift is None else lift
+        weighted = lift if weight is None else lift * (weight.reshape(count, 1, -1) if count else weight)
+        metric = weighted @ adjoint(lift)
+        metrics.append(np.broadcast_to(metric, (count, *metric.shape[-2:])) if count else metric)
+    turn = common_axes(metrics, next(n for n, piece in enumerate(pieces) if piece.lift is not None))
+    spectra = [np.maximum((turn.conj() * (metric @ turn)).sum(axis=-2).real, 0) for metric in metrics]
+    return (BlockDiagonal(turn), [each.ravel() for each in spectra]) if count else (turn, spectra)
 
 
 def _conjugate_gradients(

@@ -12,6 +12,8 @@ from cpdsl.kernels.linalg import along_modes
 from cpdsl.plan import Cells, Correlation
 from cpdsl.runtime import Tasks
 
+MOST_INVERSE_ENTRIES = 1e7
+
 
 class Robust(Source):
     """The Cauchy cost, `scale² log(1 + residual² / scale²)` on weighted residuals."""
@@ -61,11 +63,23 @@ class Conditioned(Source):
         self.colourers = {mode: np.linalg.inv(w).T for mode, w in self.whiteners.items()}
         self.precisions = {mode: w.conj().T @ w for mode, w in correlation.whiteners.items()}
         self.guess = np.zeros(len(self.holes), self.data.dtype)
+        self._mode, precision = next(iter(self.precisions.items()))
+        self._inverses = _inverses_among_holes(np.asarray(cells.weights) == 0, self._mode, precision)
 
-    def _among_holes(self, values: np.ndarray) -> np.ndarray:
+    def _spread(self, values: np.ndarray) -> np.ndarray:
         spread = np.zeros_like(self.data)
         np.put(spread, self.holes, values)
-        return along_modes(self.precisions, spread).take(self.holes)
+        return spread
+
+    def _among_holes(self, values: np.ndarray) -> np.ndarray:
+        return along_modes(self.precisions, self._spread(values)).take(self.holes)
+
+    def _precondition(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `_among_holes`, if only one mode is correlated."""
+        if self._inverses is None:
+            return values
+        fibres = np.moveaxis(self._spread(values), self._mode, -1)[..., None]
+        return np.moveaxis((self._inverses @ fibres)[..., 0], -1, self._mode).take(self.holes)
 
     def revised(self, factors: Sequence[np.ndarray]) -> Source:
         from scipy.sparse.linalg import LinearOperator, cg
@@ -75,9 +89,20 @@ class Conditioned(Source):
         )
         residual = self.data - model
         np.put(residual, self.holes, 0)
-        system = LinearOperator((len(self.holes),) * 2, self._among_holes, dtype=residual.dtype)
+        system, inverse = (
+            LinearOperator((len(self.holes),) * 2, action, dtype=residual.dtype)
+            for action in (self._among_holes, self._precondition)
+        )
         pull = -along_modes(self.precisions, residual).take(self.holes)
-        self.guess, _ = cg(system, pull, self.guess, rtol=1e-7)
+        self.guess, _ = cg(system, pull, self.guess, rtol=1e-7, M=inverse)
         np.put(residual, self.holes, self.guess)
         whitened = along_modes(self.whiteners, model + residual)
         return Source(Cells(whitened, None, np.vdot(whitened, whitened).real), self.tasks)
+
+
+def _inverses_among_holes(is_hole: np.ndarray, mode: int, precision: np.ndarray) -> np.ndarray | None:
+    """For each fibre along the mode. A mask that all samples share has few enough of them."""
+    if is_hole.shape[mode] == 1 or is_hole.size * len(precision) > MOST_INVERSE_ENTRIES:
+        return None
+    holes = np.moveaxis(is_hole, mode, -1)
+    return np.linalg.inv(np.where(holes[..., None] & holes[..., None, :], precision, np.eye(len(precision))))

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from operator import matmul
 
 import numpy as np
 
 from cpdsl.engine.memo import Memo
 from cpdsl.engine.quadratic import Piece, by_row
+from cpdsl.kernels.block_diagonal import Matrix
 from cpdsl.kernels.linalg import adjoint
 from cpdsl.plan import View
 
 State = dict[str, np.ndarray]  # variables, and what updates keep between sweeps; the first axis is the start
 
 
-def _product(parts: Sequence[str | np.ndarray], state: Mapping[str, np.ndarray]) -> np.ndarray:
-    return reduce(np.matmul, [state[part] if isinstance(part, str) else part for part in parts])
+def _product(parts: Sequence[str | Matrix], state: Mapping[str, np.ndarray]) -> np.ndarray:
+    return reduce(matmul, [state[part] if isinstance(part, str) else part for part in parts])
 
 
 def _finish(view: View, product: np.ndarray) -> np.ndarray:

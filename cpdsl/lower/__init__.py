@@ -61,6 +61,7 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
             _carrier(freedom, number),
             weighing.correlation,
             tuned.outlier_scales.get(term.name),
+            weighing.padding,
         )
         for number, (term, weighing) in enumerate(zip(model.terms, weighed, strict=True))
     )

@@ -83,6 +83,7 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
         "solve",
         is_complex=unknown.is_complex,
         sign=_sign([r.rule for r in mine if isinstance(r.rule, Box)]),
+        anchors=_anchors(box, unknown),
         slices=max(1, len(unknown.slices)),
     )
     is_lifted = any(
@@ -122,6 +123,12 @@ def _sign(boxes: Sequence[Box]) -> int:
     if any(box.is_nonnegative for box in boxes):
         return 1
     return -1 if any(np.all(box.upper <= 0) for box in boxes) else 0
+
+
+def _anchors(box: Box, unknown: Unknown) -> np.ndarray | None:
+    is_held = box.is_fixed | (np.isfinite(box.lower) & np.isfinite(box.upper) & ~box.allows_zero)
+    middle = (np.where(is_held, box.lower, 0) + np.where(is_held, box.upper, 0)) / 2
+    return np.broadcast_to(middle, unknown.shape[::-1]) if middle.any() else None
 
 
 def _tightest(counts: Sequence[Restriction]) -> list[Rule]:

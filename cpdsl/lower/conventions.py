@@ -133,10 +133,11 @@ def _orient_slices(values: Values, freedom: Freedom) -> None:
             sizes = np.linalg.norm(profiles, axis=0) * np.linalg.norm(
                 term.factors[3 - term.varying.across - term.varying.mode].evaluate(values), axis=0
             )
-            leading = np.linalg.svd(scores * sizes, full_matrices=False)[0][:, :1]
+            rows = all_or(images[0].rows, len(scores))  # a subset of the samples has fewer slices
+            leading = np.linalg.svd(scores[rows] * sizes, full_matrices=False)[0][:, :1]
             turn = np.where(leading == 0, 1, np.sign(leading))
-            scores *= turn.conj()
-            profiles *= turn.repeat(len(profiles) // len(scores), axis=0)
+            scores[rows] *= turn.conj()
+            profiles *= turn.repeat(len(profiles) // len(rows), axis=0)
 
 
 def _meet(

@@ -1,11 +1,13 @@
 """Questions about images, and their translation into the engine's views."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from cpdsl.ir import Image, Known, Unknown
+from cpdsl.kernels.block_diagonal import BlockDiagonal, Matrix
 from cpdsl.plan import View
 
 
@@ -70,7 +72,30 @@ def view_of(image: Image, row_scale: np.ndarray | None = None, row_map: np.ndarr
     height = image.shape[0] if row_map is None else len(row_map)
     folded: list[str | np.ndarray] = reduce(_fold, parts, [])
     transposed = tuple(p if isinstance(p, str) else np.ascontiguousarray(p.T) for p in reversed(folded))
-    return View(transposed, (image.shape[1], height), rows, row_scale)
+    view = View(transposed, (image.shape[1], height), rows, row_scale)
+    match image.parts, transposed:
+        case (Known(), Unknown(slices=slices)), (name, np.ndarray() as basis) if len(slices) > 1:
+            return replace(view, parts=(name, _in_blocks(basis, len(slices))))
+    return view
+
+
+def _in_blocks(matrix: np.ndarray, count: int) -> Matrix:
+    """As that many equal blocks, if it has nothing outside them."""
+    if matrix.shape[1] % count:
+        return matrix
+    blocks = matrix.reshape(count, len(matrix) // count, count, -1)[np.arange(count), :, np.arange(count)]
+    return BlockDiagonal(blocks) if np.count_nonzero(blocks) == np.count_nonzero(matrix) else matrix
+
+
+def mapped_in_each_slice(view: View, row_map: np.ndarray, count: int) -> View:
+    """A PARAFAC2 factor's view, with the rows of each slice then mixed by `row_map`."""
+    *parts, last = view.parts
+    blocks = np.broadcast_to(row_map.T, (count, *row_map.shape))
+    if view.row_scale is not None:
+        blocks = view.row_scale.reshape(count, -1, 1) * blocks
+    if isinstance(last, BlockDiagonal):
+        return View((*parts, BlockDiagonal(last.blocks @ blocks)), view.shape)
+    return View((*view.parts, BlockDiagonal(blocks)), view.shape)
 
 
 def _fold(parts: list, part: str | np.ndarray) -> list:

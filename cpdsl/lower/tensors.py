@@ -7,7 +7,7 @@ import numpy as np
 
 from cpdsl.dataset import SLAB_BYTES
 from cpdsl.ir import Image, Known, Settings, Term, Unknown
-from cpdsl.lower.images import view_of
+from cpdsl.lower.images import mapped_in_each_slice, view_of
 from cpdsl.lower.merge import padded_rows
 from cpdsl.lower.weigh import Weighed, plan_mode, require_memory
 from cpdsl.plan import BATCH, Slot, Step
@@ -37,15 +37,13 @@ def slots_of(term: Term, weighed: Weighed, images: Sequence[Image]) -> tuple[Slo
     for mode, image in enumerate(images[: len(term.modes)]):
         image = image.take(rows=weighed.kept_rows.get(mode))
         scale, whitener = weighed.row_scales.get(mode), weighed.whiteners.get(mode)
-        grid = image.shape[0], 1
         if term.varying and mode == term.varying.mode:
-            image, grid = (
-                varying_image(term, image),
-                (term.data.shape[term.varying.across], term.data.shape[mode]),
-            )
-            scale = None if scale is None else np.tile(scale, grid[0])
-            whitener = None if whitener is None else np.kron(np.eye(grid[0]), whitener)
-        slots.append(Slot(view_of(image, scale, whitener), plan_mode(term, mode), grid))
+            count = term.data.shape[term.varying.across]
+            view = view_of(varying_image(term, image), None if scale is None else np.tile(scale, count))
+            view = view if whitener is None else mapped_in_each_slice(view, whitener, count)
+            slots.append(Slot(view, plan_mode(term, mode), (count, term.data.shape[mode])))
+        else:
+            slots.append(Slot(view_of(image, scale, whitener), plan_mode(term, mode), (image.shape[0], 1)))
     return (*slots, *(Slot(view_of(weights), 0, (1, 1)) for weights in images[len(term.modes) :]))
 
 
@@ -89,11 +87,13 @@ def _choose_core(term: Term, weighed: Weighed, settings: Settings) -> tuple[tupl
         even = {mode for mode in modes if weights.shape[mode] == 1}
         if 3 * math.prod(core_on(even)) <= cells:
             modes, reason = even, "Those modes do not change which cells count, so the mask stays exact."
+        elif len(shape) == 2:  # as PARAFAC2 is planned too
+            return None, "Its cells' weights change along every mode, and a matrix fit cannot fill its gaps."
         elif cells < SMALL_MASKED_CELLS or survey.observed < SPARSEST * cells:
             return None, "Its cells' weights change along every mode, and it is small or mostly missing."
         else:
             has_gaps = survey.observed_by_cell is not None and not survey.observed_by_cell.all()
-            modes = modes & {0} if has_gaps and not term.varying else modes
+            modes = modes & {0} if has_gaps else modes
             reason = "For the starts alone, a rough fit stands in for the cells that only some rows lack."
     if cells < SMALL_CELLS or 1.5 * math.prod(core_on(modes)) > cells:
         return None, "It is too small to gain from it."

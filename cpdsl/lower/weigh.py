@@ -17,7 +17,6 @@ from cpdsl.runtime import available_memory
 
 ASSUMED_NOISE = 0.1  # of a tensor's root mean square, where its cost must be set against a stated sd
 WORKING_COPIES = 5  # of a tensor that has to be weighted or whitened in memory
-LARGEST_WHITENER = 4000
 
 
 @dataclass
@@ -29,6 +28,7 @@ class Weighed:
     row_scales: dict[int, np.ndarray] = field(default_factory=dict)
     whiteners: dict[int, np.ndarray] = field(default_factory=dict)
     correlation: Correlation | None = None
+    padding: np.ndarray | None = None
 
 
 def unit_free_weights(model: Model, steps: list[Step]) -> dict[int, float]:
@@ -118,8 +118,10 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Step]) -> We
     observed = ~np.isnan(values)
     values = np.where(observed, values, 0)
     weights = observed if precision is None else np.where(observed, precision, 0)
+    padding = None
     if term.varying and data.ragged_mode is not None:  # padding is data of value zero, fitted by rows of zero
         weights = np.where(_is_padding(term), weights.max(), weights)
+        padding = _stacked(term, _is_padding(term))
     is_tangled = any(_changes_along(weights, mode) for mode in whiteners)
     if not is_tangled:
         values = along_modes(whiteners, values)
@@ -131,7 +133,7 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Step]) -> We
     weighted = values if precision is None and term.name not in tuned.trust else weights * values
     cells = Cells(weighted, None if (weights == 1).all() else weights, float(np.vdot(weighted, values).real))
     correlation = Correlation({plan_mode(term, n): w for n, w in whiteners.items()}) if is_tangled else None
-    return Weighed(cells, kept, row_scales, whiteners, correlation)
+    return Weighed(cells, kept, row_scales, whiteners, correlation, padding)
 
 
 def plan_mode(term: Term, mode: int) -> int:
@@ -230,13 +232,8 @@ def _refuse_unsolvable(term: Term) -> None:
     across, mode = term.varying.across, term.varying.mode
     if across in correlated:
         _refuse(term, "a covariance between the slices of PARAFAC2")
-    is_large = term.data.shape[across] * term.data.shape[mode] > LARGEST_WHITENER
-    if mode in noise.estimated or (mode in correlated and (is_large or term.data.ragged_mode is not None)):
-        _refuse(
-            term,
-            f"PARAFAC2 with a covariance on the varying mode that is estimated, "
-            f"ragged or over {LARGEST_WHITENER} rows in all",
-        )
+    if mode in noise.estimated or (mode in correlated and term.data.ragged_mode is not None):
+        _refuse(term, "PARAFAC2 with a covariance on the varying mode that is estimated or ragged")
 
 
 def _explain_noise(term: Term, steps: list[Step]) -> None:

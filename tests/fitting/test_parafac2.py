@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from planted import complex_normal, congruence, factors, noisy, sse
 from scipy.interpolate import BSpline
+from scipy.linalg import toeplitz
 
 import cpdsl
 
@@ -11,9 +12,9 @@ HEAD = "tensor X(sample, time, mass)\nX ~ cp(A, B, C, rank=3)\nparafac2(B, acros
 POSITIVE = "A >= 0, B >= 0, C >= 0"
 
 
-def chromatograms(rng, ragged=True, level=0.02, samples=10):
+def chromatograms(rng, ragged=True, level=0.02, samples=10, masses=25):
     """The peaks of a run shift together, which keeps their cross-product."""
-    scores, spectra = rng.uniform(0.2, 1, (samples, 3)), rng.random((25, 3)) ** 3
+    scores, spectra = rng.uniform(0.2, 1, (samples, 3)), rng.random((masses, 3)) ** 3
     lengths = rng.integers(44, 52, samples) if ragged else [48] * samples
     profiles = [
         np.exp(-0.5 * ((np.arange(n)[:, None] - [16, 22, 28] - rng.uniform(-3, 3)) / 2.8) ** 2)
@@ -163,6 +164,56 @@ def test_each_slice_lies_in_its_spline_basis(ragged, more):
         knots = np.pad(np.linspace(0, 1, 20), 3, mode="edge")
         spline = BSpline(knots, np.asarray(coefficients), 3)(np.linspace(0, 1, len(profile)))
         assert spline == pytest.approx(profile, abs=1e-9)
+
+
+@pytest.mark.parametrize("constraints", ["", "A >= 0, C >= 0"])
+def test_some_runs_cover_half_of_the_masses(constraints):
+    _, exact, data = chromatograms(np.random.default_rng(1), ragged=False, samples=15, masses=120)
+    for part in data[:5]:
+        part[:, 60:] = np.nan
+    result = cpdsl.parse(HEAD + constraints).fit(data={"X": data})
+    assert total(data, result.reconstruct("X")) <= total(data, exact)
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+@pytest.mark.parametrize("analysis", ["split_half(sample)", "jackknife(sample)"])
+def test_a_free_model_can_be_validated(analysis, ragged):
+    _, _, data = chromatograms(np.random.default_rng(1), ragged, samples=13)
+    result = cpdsl.parse(f"{HEAD}{analysis}\nfit(starts=2)").fit(data={"X": data})
+    assert result.ok
+
+
+def test_a_robust_fit_takes_no_noise_level_from_the_padding():
+    rng = np.random.default_rng(0)
+    _, _, data = chromatograms(rng, samples=8)
+    data[0] = np.vstack([data[0], 0.002 * rng.standard_normal((60, 25))])
+    for part in data:
+        part[rng.random(part.shape) < 0.02] += 3
+    result = cpdsl.parse(f"{HEAD}A >= 0, C >= 0, robust(X)").fit(data={"X": data})
+    assert result.summary["tensors"]["X"]["downweighted"] == pytest.approx(0.02, abs=0.007)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_starting_from_the_true_spectra(seed):
+    (_, _, spectra), exact, data = chromatograms(np.random.default_rng(seed), samples=20)
+    result = cpdsl.parse(HEAD + "known C0\nfit(init={C: C0})").fit(data={"X": data, "C0": spectra})
+    assert total(data, result.reconstruct("X")) <= total(data, exact)
+
+
+@pytest.mark.parametrize(
+    ("samples", "more"), [(90, ""), (6, "B = bspline(22) @ Bc, Bc >= 0"), (6, "known e\nsd(X, mass) = e")]
+)
+def test_noise_correlated_along_the_profiles(samples, more):
+    rng = np.random.default_rng(2)
+    _, exact, _ = chromatograms(rng, ragged=False, samples=samples)
+    root = np.linalg.cholesky(toeplitz(0.5 ** np.arange(48)))
+    data = exact + 0.01 * root @ rng.standard_normal(np.shape(exact))
+    text = f"{HEAD}A >= 0, C >= 0, cov(X, time) = ar1(0.5), fit(starts=1)\n{more}"
+    result = cpdsl.parse(text).fit(data={"X": data} | ({"e": np.ones(25)} if "known" in more else {}))
+    cost, truths = (np.sum(np.linalg.solve(root, data - m) ** 2) for m in (result.reconstruct("X"), exact))
+    assert result.summary["objective"] == pytest.approx(cost, rel=1e-6)
+    assert cost <= truths * (1.05 if "Bc" in more else 1)
+    assert cross_product_spread(result) < 1e-7
 
 
 def test_coupled_with_a_matrix():

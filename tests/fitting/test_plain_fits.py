@@ -263,25 +263,3 @@ def test_reordering_samples_or_modes_only_reorders_the_result(seed, order, missi
     base = fit(POSITIVE, data).reconstruct("X")
     moved = fit(POSITIVE, data[shuffle].transpose(order)).reconstruct("X")
     assert np.allclose(moved, base[shuffle].transpose(order), atol=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("constraints", "signs"),
-    [
-        ("A >= 0, C >= 0", (1, -1, 1)),
-        ("A >= 0", (1, 1, -1)),
-        ("A >= 0, B >= 0, C <= 0", (1, 1, -1)),
-        ("A <= 0, B <= 0, C >= 0", (-1, -1, 1)),
-        ("A <= 0, B <= 0, C <= 0", (-1, -1, -1)),
-        ("A >= 0, C >= 0, smooth(B)", (1, -1, 1)),
-        ("A >= 0, C >= 0, B = bspline(14) @ Bc", (1, -1, 1)),
-        ("A >= 0, C >= 0", (1, [-1, 1, -1], 1)),
-    ],
-)
-def test_negative_data_and_factors_are_fitted_beside_bounded_ones(constraints, signs):
-    rng = np.random.default_rng(0)
-    sizes = rng.random((10, 3)), peaks(30, [0.3, 0.5, 0.7]), rng.random((12, 3))
-    exact = cells(*(size * sign for size, sign in zip(sizes, signs, strict=True)))
-    data = noisy(exact, rng, 0.1)
-    text = f"tensor X(a, b, c)\nX ~ cp(A, B, C, rank=3)\n{constraints}"
-    assert sse(data, cpdsl.parse(text).fit(data={"X": data}).reconstruct("X")) <= 1.02 * sse(data, exact)

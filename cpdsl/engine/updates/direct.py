@@ -21,7 +21,7 @@ class Project(Solve):
 
     def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
         lift = quadratic.pieces[0].lift
-        if lift is None or not isinstance(self.rule, Sparse):
+        if not isinstance(lift, np.ndarray) or not isinstance(self.rule, Sparse):
             return self.rule.prox(
                 super().improve(quadratic, x), 1 / quadratic.bound().max(axis=(1, 2), keepdims=True)
             )

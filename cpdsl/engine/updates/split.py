@@ -8,7 +8,7 @@ import numpy as np
 
 from cpdsl.constraints.cross_product import SharedCrossProduct
 from cpdsl.constraints.rule import Rule
-from cpdsl.engine.quadratic import Piece, Quadratic, by_row, diagonal_gram, floor_for
+from cpdsl.engine.quadratic import Piece, Quadratic, by_row, diagonal_gram, floor_for, mean_in_runs
 from cpdsl.engine.updates.base import Update, metric_for, nearest
 from cpdsl.engine.updates.direct import Solve
 from cpdsl.engine.views import Pullback, State, evaluate
@@ -30,9 +30,16 @@ class _Copy:
     metric: np.ndarray  # [start, column, group]
     values: np.ndarray
     dual: np.ndarray  # divided by the metric
+    row_weights: np.ndarray | None = None  # a fixed factor on the metric
 
     def __post_init__(self) -> None:
         self.weights = by_row(self.metric, self.values.shape[-1])
+        if self.row_weights is not None:
+            self.weights = self.weights * self.row_weights
+
+    def pull(self) -> Piece:
+        piece = self.image.piece(diagonal_gram(self.metric))
+        return piece if self.row_weights is None else piece._replace(weight=self.row_weights)
 
     def follow(self, x: np.ndarray) -> None:
         """Project, and update the multiplier."""
@@ -42,7 +49,7 @@ class _Copy:
             by_slice = np.broadcast_to(self.metric[:, 0], (len(x), self.rule.slices))
             self.values = self.rule.approach(wanted * root, by_slice, self.values * root) / root
         else:
-            self.values = nearest(self.rule, wanted, self.metric)
+            self.values = nearest(self.rule, wanted, self.weights)
         self.dual = wanted - self.values
 
     def gap(self, x: np.ndarray) -> np.ndarray:
@@ -53,6 +60,11 @@ class _Copy:
 
 def _relative_square(part: np.ndarray, whole: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return inner(part, weights * part) / (inner(whole, weights * whole) + TINY)
+
+
+def _relative_squares(lift: np.ndarray) -> np.ndarray:
+    squares = np.vecdot(lift, lift).real
+    return np.where(squares > 0, squares / max(squares.mean(), TINY), 1)
 
 
 class Split(Update):
@@ -82,8 +94,17 @@ class Split(Update):
             metric = self._metric(demand.rule, image, curvature)
             values = image.forward(state[self.block.variable]) + state.get(self._key("offset", index), 0)
             dual = state.get(self._key("dual", index), np.zeros_like(values))
-            copies.append(_Copy(demand.rule, image, metric, values, dual))
+            by_entry = demand.view.is_bare and demand.rule.splits_by == "entry"
+            row_weights = self._atom_sizes(quadratic) if by_entry else None
+            copies.append(_Copy(demand.rule, image, metric, values, dual, row_weights))
         return copies
+
+    def _atom_sizes(self, quadratic: Quadratic) -> np.ndarray | None:
+        """Squared, with mean 1. The spectra of a library can differ by orders of magnitude."""
+        lift = quadratic.pieces[0].lift
+        if not isinstance(lift, np.ndarray) or lift.ndim > 2:
+            return None
+        return self.memo.get("atom sizes", (lift,), _relative_squares, lift)
 
     def _metric(self, rule: Rule, image: Pullback, curvature: np.ndarray) -> np.ndarray:
         if not image.view.is_bare:
@@ -93,7 +114,7 @@ class Split(Update):
                 curvature = curvature.mean(axis=1, keepdims=True)
             curvature = np.broadcast_to(curvature / (gain + TINY), (*unit.shape[:2], 1))
         elif self.block.slices > 1 and curvature.shape[-1] > 1:
-            curvature = curvature.reshape(*curvature.shape[:2], self.block.slices, -1).mean(axis=3)
+            curvature = mean_in_runs(curvature, self.block.slices)
             # All copies take the metric that the cross-product needs. In a slice with a score of zero, a
             # copy's own would vanish, and its multiplier grow without end.
             by_column = curvature.mean(axis=2, keepdims=True)
@@ -106,7 +127,7 @@ class Split(Update):
     def _minimiser(
         self, quadratic: Quadratic, copies: Sequence[_Copy], improve: Callable[..., np.ndarray]
     ) -> Callable[[np.ndarray], np.ndarray]:
-        pulls = [copy.image.piece(diagonal_gram(copy.metric)) for copy in copies]
+        pulls = [copy.pull() for copy in copies]
         whole = quadratic._replace(pieces=_gathered([*quadratic.pieces, *pulls]))
         solve = whole.solver(self.memo, reused=True) if isinstance(self.inner, Solve) else None
 
