@@ -14,6 +14,7 @@ from cpdsl.wording import counted, listed
 DEAD = 1e-12  # a component's share of the data's sum of squares
 _OPPOSED = -0.85  # the usual limit on the product of two components' cosines
 _CANCELLING = 20.0  # the components' sums of squares over that of their sum
+_UNSEEN = 0.02  # a component's mean square in the observed cells, over that in all cells
 
 
 def conditioning(grams: Sequence[np.ndarray], modes: Sequence[str]) -> dict[str, Any]:
@@ -48,6 +49,21 @@ def degeneracy(term: ir.Term, grams: Sequence[np.ndarray]) -> Iterator[Diagnosti
         term.origin.span,
         "warning",
     )
+
+
+def unseen(term: ir.Term, grams: Sequence[np.ndarray], sizes: np.ndarray) -> Iterator[Diagnostic]:
+    """`sizes` are the components' sums of squares over the observed cells."""
+    whole = np.prod(grams, axis=0).diagonal().real
+    hidden = np.flatnonzero(sizes < _UNSEEN * whole * term.data.survey.observed / term.data.cells)
+    if len(hidden) and sum(bool(image.unknowns) for image in term.factors) > 1:
+        which = f"component{'s' * (len(hidden) > 1)} {listed((hidden + 1).tolist())}"
+        yield Diagnostic(
+            "mostly-unseen",
+            f"Nearly all of {which} lies where {term.name} is missing, so the data do not fix its size.",
+            "Cut less, set cells to zero where no signal can be, or crop the rows that are mostly missing.",
+            term.origin.span,
+            "warning",
+        )
 
 
 def needless(

@@ -49,6 +49,7 @@ def of_components(model: ir.Model, judged: Mapping[str, Judged]) -> Iterator[Dia
     for term in model.terms:
         fit = judged[term.name]
         yield from components.degeneracy(term, fit.grams)
+        yield from components.unseen(term, fit.grams, fit.sizes)
         unused = dead(term)
         for other in components.partners(model, term):  # a component may belong to another tensor alone
             unused = unused[np.isin(unused, dead(other)) | (unused >= other.rank)]

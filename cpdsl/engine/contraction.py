@@ -1,4 +1,4 @@
-"""The only code that touches a tensor's cells: in memory, on a GPU, compressed, or slab by slab."""
+"""Products with a tensor's cells: in memory, on a GPU, compressed, or slab by slab."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

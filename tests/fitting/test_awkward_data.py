@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from planted import cells, fit, noisy, peaks, spectra, sse
+from planted import cells, codes, fit, noisy, peaks, spectra, sse
 
 import cpdsl
 
@@ -102,3 +102,21 @@ def test_a_large_matrix_that_lacks_a_block(seed):
     data[:33, 400:] = np.nan
     result = cpdsl.parse("tensor X(a, b)\nX ~ cp(A, B, rank=3)").fit({"X": data})
     assert sse(data, result.reconstruct("X")) <= sse(data, exact)
+
+
+@pytest.mark.parametrize(("centre", "is_hidden"), [(0.1, True), (0.5, False)])
+def test_a_peak_that_lies_in_the_missing_cells_is_named(centre, is_hidden):
+    rng = np.random.default_rng(0)
+    exact = cells(
+        rng.uniform(0.1, 1, (8, 2)), peaks(30, [centre, 0.8], 0.2), peaks(20, [1 - centre, 0.2], 0.2)
+    )
+    data = noisy(exact, rng, 1e-4)
+    data[:, np.subtract.outer(np.linspace(0, 1, 30), np.linspace(0, 1, 20)) < -0.1] = np.nan
+    assert ("mostly-unseen" in codes(fit(POSITIVE, data, rank=2))) == is_hidden
+
+
+def test_cells_missing_at_random_hide_no_component():
+    rng, a, b, c = planted(0)
+    data = noisy(cells(a, b, c), rng)
+    data[rng.random(data.shape) < 0.8] = np.nan
+    assert "mostly-unseen" not in codes(fit(POSITIVE, data))
