@@ -14,7 +14,7 @@ from machine import table
 from peers import NO_HIGHER
 from tools import PEERS, Task, able_peers, fit_cpdsl, relative_error, start_seeds
 
-HARD = ["spectra", "collinear", "holes", "dense", "parafac2", "coupled"]
+HARD = ["spectra", "collinear", "holes", "dense", "parafac2", "coupled", "pines"]
 
 
 def best_losses(name: str, seed: int, options: argparse.Namespace) -> dict[str, float]:
