@@ -11,7 +11,9 @@ class Subspace(Rule):
     label = "within its basis"
 
     def __init__(self, basis: np.ndarray) -> None:
-        self.basis, self.inverse = basis, np.linalg.pinv(basis)
+        sizes = np.linalg.norm(basis, axis=0)
+        sizes[sizes == 0] = 1  # the others may differ by orders of magnitude, as powers of the time do
+        self.basis, self.inverse = basis, np.linalg.pinv(basis / sizes) / sizes[:, None]
 
     def prox(self, values: np.ndarray, step: np.ndarray | float = 1.0) -> np.ndarray:
         return values @ self.inverse.T @ self.basis.T

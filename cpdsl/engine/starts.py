@@ -100,16 +100,22 @@ def given_state(problem: Problem, given: Sequence[Given], state: State) -> State
     """`state` with the given values in place, and the other variables fitted to them."""
     state = with_values(problem, given, state)
     settled = {name for start in given for name in start.view.variables}
-    for block in (update.block for update in problem.updates):
-        if block.sign and not block.is_complex:  # principal components, for one, come with any sign
-            is_opposed = block.sign * state[block.variable].sum(axis=-1, keepdims=True) < 0
-            state[block.variable] = np.where(is_opposed, -1, 1) * state[block.variable]
     if len(settled) < len(state):
-        state = _facing_the_data(problem, state)
-        for _ in range(5):
-            state = problem.sweep(state, frozen=settled)
+        faced = _facing_the_data(problem, state)
+        is_turned = faced is not state
+        state, cost = _completed(problem, state, settled)
+        if is_turned:  # a weak component can oppose the data and yet be right, so the fit decides
+            faced, faced_cost = _completed(problem, faced, settled)
+            is_better = (faced_cost < cost)[:, None, None]
+            state = {name: np.where(is_better, faced[name], values) for name, values in state.items()}
     penalised = [u.block.variable for u in problem.updates if any(d.rule.has_cost for d in u.block.splits)]
     return with_likely_profiles(problem, state, penalised)
+
+
+def _completed(problem: Problem, state: State, settled: Collection[str]) -> tuple[State, np.ndarray]:
+    for _ in range(5):
+        state = problem.sweep(state, frozen=settled)
+    return problem.only_variables(state), problem.cost(state)
 
 
 def with_likely_profiles(problem: Problem, state: State, names: Collection[str]) -> State:

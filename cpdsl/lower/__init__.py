@@ -13,7 +13,7 @@ from cpdsl.lower.conventions import conventional
 from cpdsl.lower.freedom import Freedom, Use, factor_names
 from cpdsl.lower.images import all_or, tidy, view_of
 from cpdsl.lower.merge import merge
-from cpdsl.lower.relax import is_plain, relax
+from cpdsl.lower.relax import is_nonnegative, is_plain, relax
 from cpdsl.lower.scale import balances, place_scale
 from cpdsl.lower.slice_bases import without_slice_bases
 from cpdsl.lower.tensors import core_shape, slots_of
@@ -68,7 +68,7 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
     springs = tuple(Spring(view_of(t.left), view_of(t.right), t.sd**-2) for t in model.ties if t.sd)
     penalised = _with_strengths(model, tuned, steps)
     blocks = blocks_of(penalised, tensors, springs, steps)
-    given = tuple(_given(model.matrices[name].image, values) for name, values in settings.init.items())
+    given = tuple(_given(model, name, values) for name, values in settings.init.items())
     search = _search(settings, model, blocks, given, steps)
     is_easy = given or search.starts < settings.starts or not search.refine or is_plain(model, blocks)
     relaxation = None if is_easy else relax(freedom, tensors, weighed, steps)
@@ -124,8 +124,11 @@ def _with_strengths(model: Model, tuned: Tuned, steps: list[Step]) -> Model:
     return replace(model, restrictions=tuple(restrictions))
 
 
-def _given(image: Image, values: np.ndarray) -> Given:
-    values, image = np.reshape(values, image.shape), tidy(image)
+def _given(model: Model, name: str, values: np.ndarray) -> Given:
+    image = tidy(model.matrices[name].image)
+    values = np.reshape(values, image.shape)
+    if is_nonnegative(image, model):  # principal components, for one, come with any sign
+        values = values * np.where(np.nansum(values.real, axis=0) < 0, -1, 1)
     if len(image.parts) == 1:
         whole = np.full(image.parts[0].shape, np.nan, values.dtype)
         whole[np.ix_(all_or(image.rows, len(whole)), all_or(image.columns, whole.shape[1]))] = values

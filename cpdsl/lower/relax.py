@@ -60,7 +60,7 @@ def relax(
             if image.unknowns and identity(image) not in free:
                 unknown = Unknown(name, whole.shape, any(u.is_complex for u in image.unknowns), slices)
                 free[identity(image)], views[name] = unknown, view_of(whole)
-                if not is_varying and _is_nonnegative(image, model):
+                if not is_varying and is_nonnegative(image, model):
                     restrictions.append(Restriction(Image((unknown,)), Box(0), Origin("")))
             images.append((Image((free[identity(image)],)) if image.unknowns else image).take(rows))
         count = len(term.modes)
@@ -88,7 +88,7 @@ def _carrier(tensor: Tensor, tensors: Sequence[Tensor]) -> int | None:
     return tensor.carrier if tensor.carrier in private else private[0] if private else None
 
 
-def _is_nonnegative(image: Image, model: Model) -> bool:
+def is_nonnegative(image: Image, model: Model) -> bool:
     boxes = [r for r in model.restrictions if isinstance(r.rule, Box) and r.rule.is_nonnegative]
     if any(identity(r.target) == identity(image) for r in boxes):
         return True

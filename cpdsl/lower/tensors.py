@@ -88,7 +88,7 @@ def _choose_core(term: Term, weighed: Weighed, settings: Settings) -> tuple[tupl
         if 3 * math.prod(core_on(even)) <= cells:
             modes, reason = even, "Those modes do not change which cells count, so the mask stays exact."
         elif len(shape) == 2:  # as PARAFAC2 is planned too
-            return None, "Its cells' weights change along every mode, and a matrix fit cannot fill its gaps."
+            return None, "Its cells do not all count alike, and a rough fit cannot fill a matrix's gaps."
         elif cells < SMALL_MASKED_CELLS or survey.observed < SPARSEST * cells:
             return None, "Its cells' weights change along every mode, and it is small or mostly missing."
         else:

@@ -120,3 +120,21 @@ def test_cells_missing_at_random_hide_no_component():
     data = noisy(cells(a, b, c), rng)
     data[rng.random(data.shape) < 0.8] = np.nan
     assert "mostly-unseen" not in codes(fit(POSITIVE, data))
+
+
+@SEEDS
+def test_a_true_start_keeps_a_weak_component_that_opposes_the_data(seed):
+    rng, a, b, c = planted(seed)
+    b = b * [1, -0.05, 1]
+    exact, statements = (
+        cells(a, b, c),
+        "A >= 0, C >= 0, fit(init={B: B0, C: C0}, starts=1, max_iterations=30)",
+    )
+    assert_as_good_as_the_truth(statements, exact, noisy(exact, rng, 0.002), B0=b, C0=c)
+
+
+def test_a_second_round_keeps_the_signs_of_a_partly_bounded_factor():
+    rng, a, b, c = planted(0)
+    a[3:] *= -1
+    exact, statements = cells(a, b, c), "A[1:3, :] >= 0, B >= 0, C >= 0, robust(X)"
+    assert_as_good_as_the_truth(statements, exact, noisy(exact, rng), slack=1.01)
