@@ -5,7 +5,7 @@ Arrays are transposed stacks, `[start, column, row]`, as in `constraints.rule`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -149,6 +149,11 @@ class Given:
 
     view: View
     values: np.ndarray
+
+
+def fully_given(given: Iterable[Given]) -> set[str]:
+    """The variables whose starting values have no gaps."""
+    return {name for start in given if not np.isnan(start.values).any() for name in start.view.variables}
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from cpdsl.engine.turning import Turning
 from cpdsl.engine.views import State, evaluate
 from cpdsl.engine.watch import Watch
 from cpdsl.kernels.linalg import column_norms
-from cpdsl.plan import Plan
+from cpdsl.plan import Plan, fully_given
 
 SAME_COST = 1e-4
 AGREEMENT = 0.35  # with this share of the starts at the best cost, a better minimum is unlikely
@@ -50,7 +50,8 @@ class Exploration:
         generators = [np.random.default_rng([search.seed, 1, number]) for number in numbers]
         state = random_state(self.problem, generators)
         if self.plan.given:
-            guesses = self._turning.guesses(generators) if search.refine else []
+            has_gaps = len(fully_given(self.plan.given)) < len(self.plan.blocks)
+            guesses = self._turning.guesses(generators) if search.refine and has_gaps else []
             state = given_state(self.problem, self.plan.given, with_values(self.problem, guesses, state))
         elif search.refine:
             count = (len(generators) + 1) // 2

@@ -69,7 +69,9 @@ def _facing_the_data(problem: Problem, state: State) -> State:
     A component that opposes the data would be set to zero by its first bounded factor, and stay there.
     """
     unsigned = {update.block.variable for update in problem.updates if not update.block.sign}
-    for term in problem.data if len(unsigned) < len(problem.updates) else ():
+    if len(unsigned) == len(problem.updates):
+        return state
+    for term in problem.data:
         for index, view in enumerate(term.views):
             if isinstance(name := view.parts[0], str) and name in unsigned:
                 likeness = np.vecdot(evaluate(view, state), term.normal(state, index)[0]).real

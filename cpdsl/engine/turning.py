@@ -1,4 +1,4 @@
-"""PARAFAC2 as the small CP model of its turned slices (Kiers, ten Berge and Bro 1999).
+"""PARAFAC2 as the small CP model of its turned slices.
 
 An otherwise free PARAFAC2 factor is one square matrix and a turn for each slice. The best turns follow from
 the other factors, so starts carry the square alone, and a sweep's time does not grow with the slices' length.

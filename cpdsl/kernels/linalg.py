@@ -80,14 +80,21 @@ def nearest_orthonormal(stack: np.ndarray) -> np.ndarray:
     return polar
 
 
+def scaled_eigh(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values and directions that make each Gram matrix diagonal, found at a unit diagonal.
+
+    Columns may be of very different size, as the powers of a wavelength are.
+    """
+    sizes = np.sqrt(gram.diagonal(0, -2, -1).real.clip(0))[..., None]
+    sizes = np.where(sizes > 0, sizes, 1)
+    squares, vectors = np.linalg.eigh(gram / sizes / sizes.mT)
+    return squares, vectors / sizes
+
+
 def common_axes(metrics: Sequence[np.ndarray], chosen: int) -> np.ndarray:
     """Directions in which the sum of the metrics, and the chosen one, are both diagonal."""
     balanced = [m / np.maximum(np.abs(m).max(axis=(-2, -1), keepdims=True), TINY) for m in metrics]
-    whole = sum(balanced[1:], balanced[0])
-    # A basis may have columns of very different size, such as the powers of a wavelength.
-    sizes = np.sqrt(whole.diagonal(0, -2, -1).real)[..., None]
-    sizes = np.where(sizes > 0, sizes, 1)
-    squares, vectors = np.linalg.eigh(whole / sizes / sizes.mT)
+    squares, vectors = scaled_eigh(sum(balanced[1:], balanced[0]))
     seen = squares > 1e-13 * squares[..., -1:]
-    turn = vectors / sizes * (seen / np.sqrt(np.where(seen, squares, 1)))[..., None, :]
+    turn = vectors * (seen / np.sqrt(np.where(seen, squares, 1)))[..., None, :]
     return turn @ np.linalg.eigh(adjoint(turn) @ balanced[chosen] @ turn)[1] if len(metrics) > 1 else turn

@@ -20,7 +20,7 @@ from cpdsl.lower.tensors import core_shape, slots_of
 from cpdsl.lower.tuned import Tuned
 from cpdsl.lower.uniqueness import ambiguities
 from cpdsl.lower.weigh import stated_weight, unit_free_weights, weigh
-from cpdsl.plan import Block, Given, Plan, Search, Spring, Step, Tensor
+from cpdsl.plan import Block, Given, Plan, Search, Spring, Step, Tensor, fully_given
 from cpdsl.wording import counted
 
 __all__ = ["Lowered", "Tuned", "lower"]
@@ -141,10 +141,9 @@ def _search(
 ) -> Search:
     method, starts = settings.method, settings.starts
     reason = f"Seed {settings.seed} makes them repeatable, and they share their matrix products."
-    complete = {name for start in given if not np.isnan(start.values).any() for name in start.view.variables}
     rules = [rule for block in blocks for rule in (block.own, *(d.rule for d in block.splits)) if rule]
     uses = [factor for term in model.terms for factor in term.factors if factor.unknowns]
-    if len(complete) == len(blocks):
+    if len(fully_given(given)) == len(blocks):
         starts, reason = 1, "Every matrix has its starting values."
     elif (
         len(blocks) == 1

@@ -120,8 +120,8 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Step]) -> We
     weights = observed if precision is None else np.where(observed, precision, 0)
     padding = None
     if term.varying and data.ragged_mode is not None:  # padding is data of value zero, fitted by rows of zero
-        weights = np.where(_is_padding(term), weights.max(), weights)
-        padding = _stacked(term, _is_padding(term))
+        is_padding = _is_padding(term)
+        weights, padding = np.where(is_padding, weights.max(), weights), _stacked(term, is_padding)
     is_tangled = any(_changes_along(weights, mode) for mode in whiteners)
     if not is_tangled:
         values = along_modes(whiteners, values)

@@ -6,7 +6,7 @@ from cpdsl.constraints import Sparse
 from cpdsl.constraints.cross_product import blueprint, by_slice, end_to_end
 from cpdsl.engine.quadratic import Piece, Quadratic, gram_times
 from cpdsl.engine.updates.base import Update
-from cpdsl.kernels.linalg import TINY, adjoint, nearest_orthonormal, unit_columns
+from cpdsl.kernels.linalg import TINY, adjoint, nearest_orthonormal, scaled_eigh, unit_columns
 
 
 class Solve(Update):
@@ -58,9 +58,8 @@ def _bound_in_each_slice(gram: np.ndarray, slices: int) -> np.ndarray:
     """A multiple of each slice's mean G that is at least the G of all its rows, by Gershgorin's theorem."""
     rows = np.moveaxis(gram.reshape(*gram.shape[:3], slices, -1), 3, 1)
     mean = rows.mean(axis=-1)
-    sizes = np.sqrt(np.maximum(mean.diagonal(0, 2, 3).real, TINY))[..., None]
-    squares, vectors = np.linalg.eigh(mean / sizes / sizes.mT)
-    whitener = adjoint(vectors / sizes) / np.sqrt(np.maximum(squares, 1e-10))[..., None]
+    squares, vectors = scaled_eigh(mean)
+    whitener = adjoint(vectors) / np.sqrt(np.maximum(squares, 1e-10))[..., None]
     half = (whitener @ rows.reshape(*mean.shape[:3], -1)).reshape(rows.shape)
     ratio = np.abs(whitener.conj()[:, :, None] @ half).sum(axis=3).max(axis=(2, 3))
     return np.moveaxis(mean * np.maximum(ratio, 1)[..., None, None], 1, 3)
