@@ -1,7 +1,7 @@
 """Does green mean right? Fits harsh planted problems with default settings, and compares with the truth.
 
-With --mistakes it plants mistakes instead, and reads the verdict. With --rank-auto it leaves the rank to
-cpdsl.
+Each is timed against a plain fit of the same data. With --mistakes it plants mistakes instead, and reads
+the verdict. With --rank-auto it leaves the rank to cpdsl.
 """
 
 import argparse
@@ -15,12 +15,15 @@ import audit_mistakes
 import audit_rank
 import numpy as np
 from machine import table
-from planted_problems import KINDS, draw
+from plain import fit_plainly, is_signed
+from planted_problems import KINDS, Problem, draw
 
 import cpdsl.lower
 from cpdsl.lower.stages import STAGES
 
 WRONG = 1.01  # times the truth's objective
+SMALL = 60_000  # cells, at most
+SLOW = 3.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,18 @@ class Trial:
     seconds: float  # of CPU time
     parameter_error: float = 0.0
     congruence: float = 1.0
+    plain_seconds: float = np.nan
+
+    @property
+    def cost(self) -> float:
+        return self.seconds / self.plain_seconds
 
     @property
     def is_wrong(self) -> bool:
         return self.ok and not self.excess <= WRONG
 
 
-def trial(seed: int, kind: str | None = None) -> Trial:
+def trial(seed: int, kind: str | None = None, is_compared: bool = False) -> Trial:
     problem = draw(seed, kind)
     began = time.process_time()
     result = cpdsl.parse(problem.text).fit(problem.data)
@@ -67,7 +75,16 @@ def trial(seed: int, kind: str | None = None) -> Trial:
         round(seconds, 3),
         problem.parameter_error(result),
         problem.congruence(result),
+        round(plain_seconds(problem, result), 4) if is_compared else np.nan,
     )
+
+
+def plain_seconds(problem: Problem, result: cpdsl.Result) -> float:
+    arrays = {name: np.asarray(problem.data[name]) for name in problem.clean}
+    signed = {name for name, values in arrays.items() if is_signed(values)}
+    began = time.process_time()
+    fit_plainly(result, arrays, signed)
+    return time.process_time() - began
 
 
 def switch_off(stage: str) -> None:
@@ -96,6 +113,7 @@ def report(trials: list[Trial]) -> str:
         seconds = np.quantile([each.seconds for each in group], [0.5, 1])
         which = ", ".join(f"{code} {count}" for code, count in codes.most_common())
         rows.append([name, *map(str, counts), which, *(f"{value:.2g}" for value in seconds)])
+        rows[-1].append(f"{np.median([each.cost for each in group]):.1f}×")
         rows[-1].append(f"{min(each.congruence for each in group):.3f}")
     return table(
         [
@@ -107,10 +125,24 @@ def report(trials: list[Trial]) -> str:
             "Warnings",
             "Median s",
             "Most s",
+            "Median cost",
             "Least congruence",
         ],
         rows,
     )
+
+
+def tail(trials: list[Trial]) -> str:
+    """A fit's cost is its time over that of the plain fit."""
+    rows, small = [], [each for each in trials if np.prod(each.shape) <= SMALL]
+    for name, group in ((f"Up to {SMALL:,} cells", small), ("All", trials)):
+        if group:
+            slow = sum(each.seconds > SLOW for each in group)
+            costs = (f"{cost:.1f}×" for cost in np.quantile([each.cost for each in group], [0.5, 0.9]))
+            slowest = sorted(group, key=lambda each: -each.seconds)[:5]
+            which = "; ".join(f"{each.seconds:.2g} s, {each.kind} {each.seed}" for each in slowest)
+            rows.append([name, str(len(group)), f"{slow} ({slow / len(group):.1%})", *costs, which])
+    return table(["Problems", "Fits", f"Over {SLOW:g} s", "Median cost", "Nine in ten", "Slowest"], rows)
 
 
 if __name__ == "__main__":
@@ -145,11 +177,13 @@ if __name__ == "__main__":
         raise SystemExit
     lines = options.log.read_text().splitlines() if options.log and options.log.exists() else []
     done = {each.seed: each for each in (Trial(**json.loads(line)) for line in lines)}
+    trial(0, "gaussian"), trial(0, "stacked")  # imports are no part of any time
     for seed in (seed for seed in seeds if seed not in done):
-        done[seed] = outcome = trial(seed, kinds[seed % len(kinds)])
+        done[seed] = outcome = trial(seed, kinds[seed % len(kinds)], is_compared=True)
         if outcome.is_wrong or not outcome.ok or outcome.warnings or len(seeds) < 20:
             print(outcome, flush=True)
         if options.log:
             with options.log.open("a") as log:
                 print(json.dumps(asdict(outcome)), file=log)
-    print(report([done[seed] for seed in seeds]))
+    trials = [done[seed] for seed in seeds]
+    print(report(trials), tail(trials), sep="\n")
