@@ -12,7 +12,7 @@ import numpy as np
 from cpdsl.engine.monitor import Monitor
 from cpdsl.engine.objective.views import CLOSING, Duals, State
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.search.spare import has_spare
+from cpdsl.engine.search.resting import Resting
 from cpdsl.thresholds import LIMITS
 
 _KEPT_IN = {"point": "final", "duals": "final_duals"}
@@ -87,8 +87,7 @@ def descend(
     budget = np.array([limit - len(history) for history in starts.histories])
     if monitor.interrupted or (budget <= 0).all():
         return replace(starts, converged=np.zeros(len(budget), bool))
-    run = _Descent(problem, starts, budget, tolerance, to_beat)
-    run.has_spare = monitor.has_spare
+    run = _Descent(problem, starts, budget, tolerance, to_beat, monitor.has_spare)
     monitor.begin(run.groups)
     try:
         while len(run.live["start"]):
@@ -117,18 +116,22 @@ class _Descent:
     """All that changes is in `groups`, as arrays, so that a run can be saved and resumed."""
 
     def __init__(
-        self, problem: Problem, starts: Starts, budget: np.ndarray, tolerance: float, to_beat: float
+        self,
+        problem: Problem,
+        starts: Starts,
+        budget: np.ndarray,
+        tolerance: float,
+        to_beat: float,
+        has_spare: bool,
     ) -> None:
         self.problem, self.tolerance, self.to_beat = problem, tolerance, to_beat
         self.has_momentum, self.races = (name in problem.search.descent for name in ("momentum", "racing"))
         # On compressed data the cost comes from a difference, which limits its digits.
         self.noise = problem.total * (0.0 if problem.is_exact else 3e-15)
         self.perfect = problem.total * max((tolerance / 100) ** 2, 1e-28 if problem.is_exact else 1e-14)
-        self.feasible = max(0.01 * tolerance**0.5, 1e-10)
-        has_admm = any(update.block.admm_constraints for update in problem.updates)
-        self.has_open_gaps = has_admm and problem.search.resolution > 0
+        self.resting = Resting(problem, tolerance, has_spare)
         self.huge = 1e30 * max(1, *(term.misfit.total**0.5 for term in problem.data))
-        count, self.has_raced, self.has_spare = len(budget), False, False
+        count, self.has_raced = len(budget), False
         self.point, self.trial, self.final = dict(starts.state), dict(starts.state), dict(starts.state)
         self.duals = {key: values for key, values in starts.duals.items() if key != CLOSING}
         self.final_duals = dict(self.duals)
@@ -159,8 +162,7 @@ class _Descent:
         ceiling = np.maximum(LIMITS.diverged * problem.total, 2 * live["cost"])
         is_sound = (cost < ceiling) & (cost > -1e-6 * problem.total)  # else cancellation has eaten its digits
         is_plain = live["streak"] <= 1  # no momentum yet
-        # With its gaps open ADMM's cost wavers, and that alone must not stop the momentum.
-        wavering = LIMITS.ranked * np.abs(cost) if self.has_open_gaps else 0
+        wavering = self.resting.wavering * np.abs(cost)
         accepted = is_sound & (gain >= 0 if problem.is_monotone else is_plain | (gain >= -wavering))
         is_stalled = np.abs(gain) <= self.tolerance * np.abs(cost) + self.noise
         stalled = np.where(is_stalled, live["stalled"] + 1, live["stalled"] * ~accepted)
@@ -183,16 +185,11 @@ class _Descent:
         self.log["costs"].append(self.ended["cost"].copy())
         sweeps = len(self.log["costs"])
         converged = (stalled >= LIMITS.patience) | (np.abs(cost) <= self.perfect)
-        if problem.search.spare_gain and sweeps % LIMITS.race_every == 0 and sweeps > LIMITS.race_every:
-            converged |= self._only_fits_noise()
         # The rest of the way to a known minimum is known too.
         if self.races and self.ended["converged"].any():
             known = self.ended["cost"][self.ended["converged"]].min()
             converged |= (cost >= known) & (cost + np.abs(gain) <= known + LIMITS.joined * abs(known))
-        gap = problem.primal_residual(duals)
-        converged &= gap <= self.feasible
-        if problem.search.resolution and sweeps >= 2 * LIMITS.resting:
-            converged |= self._has_closed(self._is_at_noise_floor(sweeps), gap)
+        converged = self.resting(converged, self.log["costs"], live["start"], self.point, self.duals)
         stopped = converged | (cost < floor) | (live["budget"] <= sweeps) | (is_plain & ~is_sound)
         if self.races and sweeps % LIMITS.race_every == 0:
             stopped |= (is_hopeless := self._is_hopeless(sweeps))
@@ -206,58 +203,19 @@ class _Descent:
             self.ended["converged"][live["start"]] = converged
             self.retire(stopped)
 
-    def _is_at_noise_floor(self, sweeps: int) -> np.ndarray:
-        """Compares the least costs of two spans of sweeps, as such a descent can go round in a small
-        circle.
-        """
-        search, cost = self.problem.search, self.live["cost"]
-        span = min(LIMITS.resting * (1 + self.has_open_gaps), sweeps // 2)
-        costs = np.array(self.log["costs"][-2 * span :])[:, self.live["start"]]
-        before, since = costs.reshape(2, span, -1).min(axis=1)
-        share = (
-            LIMITS.ranked
-            if self.tolerance > search.tolerance
-            else search.resolution * sweeps / LIMITS.resting
-        )
-        return np.maximum(before, cost) - np.minimum(before, since) <= min(
-            share, LIMITS.ranked
-        ) * span / LIMITS.resting * np.abs(cost)
-
-    def _has_closed(self, is_resting: np.ndarray, gap: np.ndarray | float) -> np.ndarray:
-        """Starts are ranked with ADMM's gaps open. The last descent closes them once it is at rest."""
-        if self.tolerance > self.problem.search.tolerance:
-            return is_resting
-        closing = self.duals.get(CLOSING, 0)
-        self.duals[CLOSING] = closing = closing + (is_resting | (closing > 0))
-        return (closing > 0) & ((gap <= self.feasible) | (closing > LIMITS.closing))
-
-    def _only_fits_noise(self) -> np.ndarray:
-        cost, problem = self.live["cost"], self.problem
-        gain = self.log["costs"][-1 - LIMITS.race_every][self.live["start"]] - cost
-        is_finish = self.tolerance <= problem.search.tolerance
-        share = LIMITS.creeping * problem.search.spare_gain / (10 if is_finish else 1)
-        is_slow = np.abs(gain) < share * cost
-        if not is_slow.any() or (is_finish and self.has_spare):
-            return is_slow
-        return is_slow & has_spare(problem, self.point, cost)
-
     def _is_hopeless(self, sweeps: int) -> np.ndarray:
         live, ended = self.live, self.ended
         best = min(ended["cost"].min(), self.to_beat)
         behind, pace = live["cost"] - best, (live["earlier"] - live["cost"]) / LIMITS.race_every
         live["earlier"], search = live["cost"], self.problem.search
-        horizon = (
-            LIMITS.floor_horizon
-            if search.resolution and sweeps > 3 * LIMITS.race_every
-            else LIMITS.race_horizon
-        )
+        horizon = self.resting.horizon(sweeps)
         is_hopeless = (behind > horizon * np.abs(pace)) & (behind > LIMITS.race_margin * abs(best))
         if ended["converged"].any() and sweeps > LIMITS.overtime(ended["sweeps"][ended["converged"]].min()):
             behind = live["cost"] - ended["cost"][ended["converged"]].min() + 1e-6 * abs(best)
             is_hopeless |= behind > horizon * np.maximum(pace, 0)
             # A small lead with ADMM's gaps still open is owed to them, so it does not count.
             is_adrift = (behind < 0) & (-behind < LIMITS.rival_cost * abs(best)) & (search.resolution == 0)
-            is_adrift &= self.problem.primal_residual(self.duals) > self.feasible
+            is_adrift &= self.problem.primal_residual(self.duals) > self.resting.feasible
             ended["cost"][live["start"][is_adrift]] -= behind[is_adrift] - 2e-6 * abs(best)
             is_hopeless |= is_adrift
         return is_hopeless
