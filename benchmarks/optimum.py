@@ -9,7 +9,7 @@ import math
 import sys
 
 from cases import CASES, loss, violation
-from joblib import Parallel, delayed
+from loky import get_reusable_executor
 from machine import table
 from peers import NO_HIGHER
 from tools import PEERS, Task, able_peers, fit_cpdsl, relative_error, start_seeds
@@ -37,7 +37,8 @@ def best_losses(name: str, seed: int, options: argparse.Namespace) -> dict[str, 
 
 def row(name: str, options: argparse.Namespace) -> list[str]:
     seeds = range(options.seed, options.seed + options.seeds)
-    trials = Parallel(n_jobs=-1)(delayed(best_losses)(name, seed, options) for seed in seeds)
+    pool = get_reusable_executor(env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+    trials = list(pool.map(lambda seed: best_losses(name, seed, options), seeds))
     missed = {
         tool: [
             s

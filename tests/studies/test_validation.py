@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -10,7 +8,8 @@ import cpdsl
 from cpdsl import pipeline, studies
 from cpdsl.kernels.matching import match
 from cpdsl.runtime import InProcess, Runtime
-from cpdsl.studies.resampling import groups, split_half, subsets, workers
+from cpdsl.studies.resampling import groups, split_half, subsets
+from cpdsl.studies.resampling.workers import refit
 
 PLAIN = "tensor X(sample, b, c)\nX ~ cp(A, B, C, rank={})\nA >= 0, B >= 0, C >= 0\nfit(starts=3)\n"
 SHIFTING = "tensor X(sample, time, mass)\nX ~ cp(A, B, C, rank=2)\nparafac2(B, across=A), A >= 0, C >= 0\n"
@@ -73,7 +72,27 @@ def test_a_sample_leaves_every_coupled_tensor(plant):
     model = compiled(text, {"X": data, "Y": scores @ np.eye(2, 3)}).model
     dealt = subsets.groups_everywhere(model, ("X", 0), np.arange(8) % 2)
     half = subsets.keeping(model, {place: own == 0 for place, own in dealt.items()})
-    assert [subsets.measured_rows(term, 0).tolist() for term in half.terms] == [[0, 2, 4, 6]] * 2
+    for ours, whole in zip(half.terms, model.terms, strict=True):
+        assert np.array_equal(ours.data.values, whole.data.values[::2])
+
+
+@pytest.mark.parametrize(
+    "statements, rows",
+    [
+        ("A[1:3, 2] = 0, A[5, 1] = 1", 6),
+        ("sum(A, row) = 1", 6),
+        ("norm(A, col) = 1", 12),
+        ("A[1, :] = A[2, :]", 12),
+    ],
+)
+def test_leaving_out_samples_is_the_same_as_hiding_them(plant, statements, rows):
+    keep, data = np.arange(12) % 4 < 2, plant((12, 9, 8), 2)[0]
+    model = compiled(PLAIN.format(2) + statements, {"X": data}).model
+    cut = subsets.keeping(model, {("X", 0): keep})
+    hidden = replace(model, terms=(subsets.with_rows(model.terms[0], 0, keep),))
+    ours, theirs = (refit(each, Runtime()) for each in (cut, hidden))
+    assert len(ours["A"].values) == rows
+    assert ours.assessment.objective == pytest.approx(theirs.assessment.objective, rel=1e-4)
 
 
 @pytest.mark.parametrize("extra", ["", "B[1:2, 1] = 0, unimodal(B)"])
@@ -81,7 +100,7 @@ def test_leaving_out_parafac2_slices_is_the_model_of_the_rest(runs, extra):
     text, keep = SHIFTING + f"fit(starts=2)\n{extra}", np.arange(10) % 3 == 1
     cut = subsets.keeping(compiled(text, {"X": runs}).model, {("X", 0): keep})
     direct = compiled(text, {"X": [runs[n] for n in np.flatnonzero(keep)]}).model
-    assert cut.unknowns[1:] == direct.unknowns[1:]
+    assert cut.unknowns == direct.unknowns
     assert np.array_equal(cut.terms[0].data.values, direct.terms[0].data.values, equal_nan=True)
     values = {"A": np.zeros((10, 2)), "B": np.arange(162.0).reshape(81, 2), "C": np.zeros((9, 2))}
     for ours, theirs in zip(cut.constraints[1:], direct.constraints[1:], strict=True):
@@ -124,25 +143,13 @@ def test_ctrl_c_during_an_analysis_keeps_the_fit(plant):
     assert [warning["code"] for warning in result.summary["warnings"]] == ["analysis-skipped"] * 2
 
 
-def test_workers_and_a_cluster_give_the_same_numbers(plant, monkeypatch):
+def test_a_cluster_gives_the_same_numbers(plant):
     job = compiled(PLAIN.format(2) + "split_half(sample, style=random)", {"X": plant((12, 9, 8), 2)[0]})
     fitted, runtime = pipeline.fit(job, Runtime()), Runtime(memory=2**32)
     alone = studies.run_analyses(job, fitted, runtime)
     clustered = studies.run_analyses(job, fitted, replace(runtime, cluster=InProcess()))
-    monkeypatch.setattr(workers, "POOL_PAYS_SECONDS", 0)
-    monkeypatch.setattr(workers, "_cores", lambda: 2)
-    for other in (clustered, studies.run_analyses(job, fitted, runtime)):
-        assert other.summary == alone.summary
-        assert all(np.array_equal(values, alone.extras[key]) for key, values in other.extras.items())
-
-
-def test_workers_do_not_run_an_unguarded_script_again(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        "from cpdsl.studies.resampling import workers\nprint(list(workers._pooled(abs, [-1, -2, -3], 2)))\n",
-        "utf-8",
-    )
-    assert subprocess.check_output([sys.executable, script], text=True).split("\n") == ["[1, 2, 3]", ""]
+    assert clustered.summary == alone.summary
+    assert all(np.array_equal(values, alone.extras[key]) for key, values in clustered.extras.items())
 
 
 def test_a_tensor_on_disk_gives_the_same_halves(plant):

@@ -36,7 +36,8 @@ class Misfit:
 
     def as_tucker(self) -> tuple[np.ndarray, Bases]:
         """The cells in memory, in the bases of any compressed modes."""
-        return np.asarray(self.cells.weighted), [None] * len(self.cells.weighted.shape)
+        shape = self.cells.weighted.shape
+        return read_slab(self.cells.weighted, slice(0, shape[0])), [None] * len(shape)
 
     def majorised(self, factors: Sequence[np.ndarray]) -> "Misfit":
         """The misfit to use for a sweep that starts at these factors."""

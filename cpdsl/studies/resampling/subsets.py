@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from cpdsl import ir
 from cpdsl.data.prepare.slabwise import SlabFunction, mapped, part, taken
 from cpdsl.kernels.layout import along
-from cpdsl.studies.slices import counts_slices, with_slices
+from cpdsl.studies.resampling.row_cut import has_independent_rows, with_slices, without_unused_rows
+from cpdsl.studies.slices import counts_slices
 from cpdsl.summands import cp_terms
 
 TensorMode = tuple[str, int]  # a tensor, and one of its modes
@@ -44,26 +45,32 @@ def groups_everywhere(model: ir.Model, place: TensorMode, groups: np.ndarray) ->
 
 
 def keeping(model: ir.Model, kept: Mapping[TensorMode, np.ndarray]) -> ir.Model:
-    """The factors keep all their rows, so that every statement keeps its meaning; only slices are dropped."""
+    """A factor whose rows a statement ties together keeps them all, so that the statement keeps its
+    meaning.
+    """
     terms = []
     sliced: dict[str, np.ndarray] = {}
+    scores: dict[ir.Unknown, None] = {}
     for term in model.terms:
         for mode in range(len(term.modes)):
             if (keep := kept.get((term.name, mode))) is None:
                 continue
-            varying = [each.factor_names[each.varying.mode] for each in cp_terms(term) if each.varying]
-            if any(counts_slices(each, mode) for each in cp_terms(term)):
+            own = cp_terms(term)
+            varying = [each.factor_names[each.varying.mode] for each in own if each.varying]
+            is_free = all(has_independent_rows(model, each.factors[mode]) for each in own)
+            if any(counts_slices(each, mode) for each in own):
                 sliced |= dict.fromkeys(varying, keep)
-                term = _cut_down(term, mode, np.flatnonzero(keep))
-            elif not (varying or isinstance(term.data.values, np.ndarray)):
-                term = _cut_down(term, mode, np.flatnonzero(keep))  # on disk, a mask costs a second pass
-            else:
+            # On disk, a mask would cost a second pass.
+            elif varying or (not is_free and isinstance(term.data.values, np.ndarray)):
                 term = with_rows(term, mode, keep)
+                continue
+            term = _cut_down(term, mode, np.flatnonzero(keep))
+            scores |= {each.factors[mode].unknowns[0]: None for each in own if is_free}
         terms.append(term)
     model = replace(model, terms=tuple(terms))
     for factor, keep in sliced.items():
         model = with_slices(model, factor, keep)
-    return model
+    return reduce(without_unused_rows, scores, model)
 
 
 def with_rows(term: ir.Term, mode: int, keep: np.ndarray) -> ir.Term:

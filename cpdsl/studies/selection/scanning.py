@@ -60,11 +60,10 @@ def scan(
         raise mistake("bad-scan", f"The rank of {each.tensor} is left to the data.", remedy, each.origin.span)
     halves = halves_of(largest)
     by_halves = halves is not None
-    # The quickest comes first, to tell whether workers pay; then the slowest, so that they finish together.
-    order = [models[0], *models[:0:-1]]
+    order = models[::-1]  # the slowest first, so that the workers finish together
     efforts = [model.terms[0].rank + 2 for _, model in order]
     fits = run_all(partial(run_trial, halves), order, largest, runtime, f"scanning {name}", efforts)
-    fits.sort(key=lambda each: each.trial.value)
+    fits.reverse()
     trials = weighed_alike(largest, fits) if is_same_data else []
     if not is_same_data:
         trials = [weighed_alike(model, [each])[0] for (_, model), each in zip(models, fits, strict=True)]
