@@ -14,9 +14,9 @@ from cpdsl.data.readers.formats import read_tables
 from cpdsl.data.readers.labelled import Labelled
 from cpdsl.data.readers.loading import sample_labels
 from cpdsl.data.readers.tables.cells import read_sheets
+from cpdsl.data.readers.tables.read_ahead import read_ahead
 from cpdsl.data.readers.tables.sheet import Sheet
 from cpdsl.errors import mistake
-from cpdsl.runtime import while_reading
 from cpdsl.wording import listing
 
 
@@ -76,8 +76,8 @@ def read_spectra(paths: Paths, context: Context) -> dict[str, tuple[np.ndarray, 
     """Ascending wavelengths and values, by file name, or by column name where a file has several."""
     request = LoadRequest(context, options={"row_labels": True})
     sources, spectra = [], []
-    for source in while_reading(find_files(paths, context)[0]):
-        own = [spectrum for block in read_tables(source, None, request) for spectrum in _spectra(block)]
+    for source, sheets in read_ahead(find_files(paths, context)[0], request):
+        own = [each for block in read_tables(source, None, request, sheets) for each in _spectra(block)]
         sources += [source] * len(own)
         spectra += own
     labels = sample_labels(sources, spectra)

@@ -26,12 +26,14 @@ from cpdsl.data.readers.tables.sheet import Sheet
 from cpdsl.wording import listing
 
 
-def read_tables(source: DataFile, order: int | None, request: LoadRequest) -> list[Labelled]:
+def read_tables(
+    source: DataFile, order: int | None, request: LoadRequest, sheets: list[Sheet] | None = None
+) -> list[Labelled]:
     """The samples, or the whole tensor, in a text file or workbook. `order` is the modes wanted of it."""
     if source.scans:
         scans = [scan for file in source.scans for scan in read_tables(file, 1, request)]
         return [joined_scans(source, scans, request)]
-    sheets = read_sheets(source, request)
+    sheets = sheets or read_sheets(source, request)
     if sheets[0].separator and sheets[0].text(0, 0).upper().startswith("##TITLE"):  # under any ending
         with reading(source.name, "JCAMP-DX"):
             return [read_jcamp(source, request)]

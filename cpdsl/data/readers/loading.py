@@ -26,9 +26,9 @@ from cpdsl.data.readers.libraries import read_library
 from cpdsl.data.readers.marks import marked_notes, without_eem_marks
 from cpdsl.data.readers.names import sample_mode
 from cpdsl.data.readers.spool import is_too_much, spooled
+from cpdsl.data.readers.tables.read_ahead import read_ahead
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
-from cpdsl.runtime import while_reading
 from cpdsl.wording import listing
 
 # These say what to do if a case arises, so it is no mistake where it does not.
@@ -72,12 +72,12 @@ def _read(paths: Paths, request: LoadRequest) -> Labelled:
     sources: list[DataFile] = []
     blocks: list[Labelled] = []
     variables: list[Variables] = []
-    for source in while_reading(found):
+    for source, sheets in read_ahead(found, request):
         if source.holds_arrays:
             block, own = read_arrays(source, order or None, request)
             read = [block]
         else:
-            read, own = read_tables(source, order or None, request), {}
+            read, own = read_tables(source, order or None, request, sheets), {}
         read = _named_after_file(read, source, request)
         read = [spooled(each) if is_too_much(each, len(found), request) else each for each in read]
         sources += [source] * len(read)

@@ -69,14 +69,16 @@ def _masked(eem: np.ndarray, lines: list[tuple[np.ndarray, float]]) -> np.ndarra
         return zero
     size = np.nan_to_num(abs(eem))
     lit, bands = (size > 0) & possible, np.zeros_like(zero)
-    resolution = max(np.diff(np.unique(size)).min(initial=np.inf), 1e-9 * size.max())
     for offset, step in lines if lit.any() else ():
         near = offset[lit]
         low, high = near[near < 0].max(initial=-np.inf), near[near >= 0].min(initial=np.inf)
         band = zero & (offset > low) & (offset < high)
         if band.sum() >= 3:
+            resolution = max(np.diff(np.unique(size)).min(initial=np.inf), 1e-9 * size.max())
             edge = size[possible & (offset > low - step) & (offset < high + step) & ~band]
             bands |= band & (np.quantile(edge, 0.75) > 3 * resolution)
+    if not bands.any():
+        return bands
     runs = np.cumsum(~zero, axis=0) + (len(eem) + 1) * np.arange(eem.shape[1])  # a band's edge may be ragged
     return zero & np.isin(runs, runs[bands])
 

@@ -38,8 +38,9 @@ def is_spooled(block: Labelled) -> bool:
 def is_too_much(block: Labelled, count: int, request: LoadRequest) -> bool:
     """Whether that many like it should not be held."""
     shape = (count, *block.shape)
-    is_large = 8 * np.prod(shape, dtype=float) > MOST_HELD or not fits(shape, request.context, 0.125)
-    return request.context.by_run and count > 1 and len(block.shape) == 2 and is_large
+    if not (request.context.by_run and count > 1 and len(block.shape) == 2):
+        return False
+    return 8 * np.prod(shape, dtype=float) > MOST_HELD or not fits(shape, request.context, 0.125)
 
 
 def spooled(block: Labelled) -> Labelled:

@@ -80,11 +80,9 @@ class Sheet:
 
     def column(self, column: int, rows: Iterable[int]) -> list[str]:
         rows, (start, stop) = list(map(int, rows)), (self._inside.start, self._inside.stop)
-        inside = iter(
-            self._body.cells([row - start for row in rows if start <= row < stop], column)
-            if self._body
-            else ()
-        )
+        if not self._body:
+            return list(map(_as_text, self._cells[rows, column].tolist()))
+        inside = iter(self._body.cells([row - start for row in rows if start <= row < stop], column))
         return [_as_text(next(inside)) if start <= row < stop else self.text(row, column) for row in rows]
 
     def distinct(self, column: int, rows: np.ndarray) -> tuple[list[str], np.ndarray]:

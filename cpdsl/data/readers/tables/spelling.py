@@ -35,6 +35,8 @@ def parse_cells(
     cells: list[Any], request: LoadRequest, separator: str | None, place: Callable[[int], str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's number, or NaN, and whether it is text. `place` says where a cell is, for a message."""
+    if not separator and set(map(type, cells)) <= {float, int} and not request.listed("missing"):
+        return np.array(cells, float), np.zeros(len(cells), bool)
     if (
         separator
         and "decimal" not in request.options

@@ -69,7 +69,7 @@ def _inspect(file: str, archive: zipfile.ZipFile) -> dict[str, dict[tuple[int, i
             columns = set(re.findall(rb' r="([A-Z]+)\d+"[^>/]*>', content))
             height = max(map(int, set(re.findall(rb' r="[A-Z]+(\d+)"[^>/]*>', content))), default=0)
             check_table(file, height * max(map(_column_number, columns), default=0))
-        if b"<f>" in content or b"<f " in content:
+        if re.search(rb"<f[> ]", content):
             formulas[_sheet_name(archive, member.filename)] = _uncalculated(content, archive)
     return formulas
 
