@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from cpdsl import ir, tree
-from cpdsl.assess import assess
-from cpdsl.assess.uncertainty import with_uncertainty
 from cpdsl.check import check, equations, read_params
 from cpdsl.check.walk import names_in
 from cpdsl.data import read_inputs
@@ -19,7 +17,6 @@ from cpdsl.kernels.threads import one_thread
 from cpdsl.result import Record, Result
 from cpdsl.result.assessment import RankChoice
 from cpdsl.runtime import Runtime
-from cpdsl.solve import solve
 from cpdsl.store.fingerprints import fingerprints
 from cpdsl.store.starts import stored_start
 from cpdsl.syntax import parse_named
@@ -75,6 +72,10 @@ def compile_job(
 
 
 def fit(compiled: Compiled, runtime: Runtime) -> Result:
+    from cpdsl.assess import assess  # a check does without these
+    from cpdsl.assess.uncertainty import with_uncertainty
+    from cpdsl.solve import solve
+
     solution = solve(compiled.model, runtime)
     result = assess(compiled.model, solution, compiled.inputs, record_of(compiled), runtime)
     return remembering(compiled, with_uncertainty(result, compiled.model, solution, runtime.memory))

@@ -11,7 +11,6 @@ from cpdsl.assess.matrices import named_matrices, undetermined_entries
 from cpdsl.assess.noise_levels import noise_tables
 from cpdsl.assess.parameters import fitted_parameters, parameter_table
 from cpdsl.assess.reactions import open_rates
-from cpdsl.assess.record import complete_record, dataset_hash, file_hash, without_local_paths
 from cpdsl.assess.rivals import exchangeable
 from cpdsl.assess.rotation import mixable
 from cpdsl.assess.samples import outliers
@@ -22,12 +21,13 @@ from cpdsl.assess.undetermined import fixed_entries, left_empty
 from cpdsl.assess.views import view, worst_samples
 from cpdsl.dataset import Inputs
 from cpdsl.errors import Diagnostic
+from cpdsl.provenance import complete_record, without_local_paths
 from cpdsl.result import FORMAT, Assessment, Finding, Record, Result
 from cpdsl.result.assessment import BaselineFigures, TensorFigures, TermFigures
 from cpdsl.runtime import Runtime
 from cpdsl.solution import Solution
 
-__all__ = ["as_finding", "assess", "dataset_hash", "file_hash", "fmax"]
+__all__ = ["as_finding", "assess", "fmax"]
 
 _IN_PROCESS = Runtime()
 _SYMPTOMS = {"swapped-rates": ("not-unique",), "open-rates": ("not-unique", "rank-too-high", "degenerate")}

@@ -13,14 +13,18 @@ from cpdsl.errors import CpdslError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if arguments is None:
-        arguments = sys.argv[1:]
+    if is_whole_process := arguments is None:
+        gc.disable()  # until the modules are in, of which nothing is garbage
         atexit.register(gc.freeze)  # the last collection would take a sixth of a short command's time
     terminal.prepare_streams()
     try:
-        options = parser.parse(list(arguments))
+        options = parser.parse(list(sys.argv[1:] if arguments is None else arguments))
         module, function = options.run.split(".")  # imported on use, so that --help needs no NumPy
-        return getattr(import_module(f"cpdsl.cli.{module}"), function)(options)
+        run = getattr(import_module(f"cpdsl.cli.{module}"), function)
+        if is_whole_process:
+            gc.freeze()
+            gc.enable()
+        return run(options)
     except CpdslError as error:
         terminal.tell_diagnostics(error.diagnostics)
         return Status.MISTAKE

@@ -5,14 +5,13 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-from cpdsl import starter, syntax
+from cpdsl import starter
 from cpdsl.check import describe_data
 from cpdsl.cli import terminal
 from cpdsl.cli.progress import Meter
 from cpdsl.cli.status import Status
 from cpdsl.errors import mistake
 from cpdsl.runtime import Runtime
-from cpdsl.store.user_files import create, rewrite
 from cpdsl.workspace import ReadCache
 
 FIRST_EXAMPLE = "eem"
@@ -53,26 +52,6 @@ def _model_for(path: str, out: str | None) -> Path:
         remedy = "Give a name that ends in .cpd or .yaml."
         raise mistake("bad-arguments", f"A model cannot be called {out}.", remedy)
     return Path(out)
-
-
-def fmt(options: Namespace) -> Status:
-    path, file = Path(options.model), syntax.read_model(options.model)
-    text = syntax.format_model(file, options.to)
-    is_tidy = text == file.text.replace("\r\n", "\n")
-    if options.check:
-        terminal.say(f"{path} is {'in' if is_tidy else 'not in'} the canonical layout.")
-        return Status.DONE if is_tidy else Status.MISTAKE
-    if not options.write:
-        terminal.say_model(text)
-    elif options.to not in (None, file.syntax):
-        other = path.with_suffix(f".{options.to}")
-        create({other: text.encode()}, remedy="Rename or delete it first.")
-        terminal.say(f"Wrote {other}.")
-    else:
-        if not is_tidy:
-            rewrite(path, text.replace("\n", "\r\n" if "\r\n" in file.text else "\n"), file.text)
-        terminal.say(f"{path} {'is unchanged' if is_tidy else 'was rewritten'}.")
-    return Status.DONE
 
 
 def schema(options: Namespace) -> Status:

@@ -119,11 +119,11 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     command("studying.predict", summary, "result", "--data", *_RUNNING, out=("DIR", "DIR.prediction"))
     command("studying.verify", "Fit a stored result again, and compare.", "result", "--data", *_RUNNING)
     compare = command(
-        "studying.compare", "Match a result's components with another's, or OpenFluor's.", "result"
+        "results.compare", "Match a result's components with another's, or OpenFluor's.", "result"
     )
     compare.add_argument("other", metavar="OTHER", help="a result folder, or a file in OpenFluor's format")
 
-    export = command("studying.export", "Write a result for other tools.", "result", out=("PLACE", "in DIR"))
+    export = command("results.export", "Write a result for other tools.", "result", out=("PLACE", "in DIR"))
     export.add_argument(
         "--to", metavar="FORMAT", required=True, help="xlsx, mat, openfluor, msp, png, svg or pdf"
     )
@@ -137,7 +137,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     simulate.add_argument("--seed", metavar="N", type=values.whole, default=0, help="(default: 0)")
     simulate.add_argument("--complex", action="store_true", default=None, help="draw complex numbers")
 
-    fmt = command("editing.fmt", "Print a model in the canonical layout, or the other syntax.", "model")
+    fmt = command("formatting.fmt", "Print a model in the canonical layout, or the other syntax.", "model")
     fmt.add_argument("--to", choices=("yaml", "cpd"), help="the syntax (default: the model's own)")
     instead = fmt.add_mutually_exclusive_group()
     instead.add_argument("--write", action="store_true", help="save it rather than print it")

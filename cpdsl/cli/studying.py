@@ -1,4 +1,4 @@
-"""Commands that take many fits, or a stored one."""
+"""Commands that take many fits, or fit again."""
 
 import os
 from argparse import Namespace
@@ -59,21 +59,6 @@ def verify(options: Namespace) -> Status:
         found = studies.verify(options.result, runtime, by_name(options.data, "--data"))
     terminal.say(str(found))
     return Status.DONE if found.passed else Status.UNSOUND
-
-
-def compare(options: Namespace) -> Status:
-    terminal.say(str(studies.compare(options.result, options.other)))
-    return Status.DONE
-
-
-def export(options: Namespace) -> Status:
-    from cpdsl.export import FORMATS, export
-
-    chosen = FORMATS.get(options.to.lower().removeprefix("."))
-    place = options.out or Path(options.result, chosen.default_name if chosen else "")
-    files = export(store.open_result(options.result), options.to, place)
-    terminal.say("\n".join(f"Wrote {file}" for file in files))
-    return Status.DONE
 
 
 def simulate(options: Namespace) -> Status:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cpdsl.assess.record import input_paths
 from cpdsl.errors import mistake, suggest
 from cpdsl.export import figures, matlab, spectra, workbook
+from cpdsl.provenance import input_paths
 from cpdsl.result import Result
 from cpdsl.store import reserve, writing_into
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cpdsl.assess.record import located
 from cpdsl.errors import mistake
+from cpdsl.provenance import located
 from cpdsl.result import FORMAT, Assessment, Record, Result, SlicedMatrix, WindowedMatrix
 from cpdsl.store.codec import decode, read_arrays
 from cpdsl.store.swap import current

@@ -9,8 +9,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from cpdsl.assess.record import input_paths
 from cpdsl.errors import CpdslError, mistake
+from cpdsl.provenance import input_paths
 from cpdsl.result import Record, Result, printable
 from cpdsl.store.claims import ELSEWHERE, claim, staging, writing_to
 from cpdsl.store.ownership import (

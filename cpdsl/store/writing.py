@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cpdsl.assess.record import array_hashes, portable
+from cpdsl.provenance import array_hashes, portable
 from cpdsl.result import FORMAT, Result, WindowedMatrix, plain
 from cpdsl.result.names import distinct_name
 from cpdsl.store.codec import encode, write_arrays

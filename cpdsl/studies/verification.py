@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from cpdsl import pipeline
-from cpdsl.assess import dataset_hash, file_hash
-from cpdsl.assess.record import array_hashes, located
 from cpdsl.errors import CpdslError, Diagnostic, mistake
+from cpdsl.provenance import array_hashes, dataset_hash, file_hash, located
 from cpdsl.result import Result, WindowedMatrix, printable
 from cpdsl.runtime import Runtime
 from cpdsl.store import open_result

@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from cpdsl import syntax
-from cpdsl.assess.record import file_stamp
 from cpdsl.errors import CpdslError
+from cpdsl.provenance import file_stamp
 from cpdsl.store.user_files import create
 from cpdsl.workspace import ReadCache, Workspace
 

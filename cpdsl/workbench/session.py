@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cpdsl import pipeline, store, tree
-from cpdsl.assess.record import file_stamp
 from cpdsl.errors import CpdslError, Diagnostic, mistake
+from cpdsl.provenance import file_stamp
 from cpdsl.result import Result
 from cpdsl.runtime import Cancelled, Progress, Runtime
 from cpdsl.store.reading import CONTENTS

@@ -13,10 +13,10 @@ from cpdsl import ir, pipeline, studies, syntax, tree
 from cpdsl.check import equations
 from cpdsl.dataset import Inputs
 from cpdsl.errors import CpdslError, Diagnostic, mistake
+from cpdsl.lower import lower
 from cpdsl.plan import Plan
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime, watching
-from cpdsl.solve import plan_for
 from cpdsl.store.fingerprints import is_as_fitted
 from cpdsl.store.user_files import rewrite
 from cpdsl.workspace import fitting
@@ -130,7 +130,7 @@ class Workspace:
             found = replace(found, inputs=read() if read else self.prepared(runtime=runtime))
             model = (compiled := pipeline.compile_job(self.job, runtime, found.inputs)).model
             found = replace(found, model=model, diagnostics=model.warnings)
-            plan = studies.interval_plan(compiled) if model.intervals else plan_for(model, runtime)
+            plan = studies.interval_plan(compiled) if model.intervals else lower(model, runtime.memory).plan
             return replace(found, plan=plan, diagnostics=(*model.warnings, *plan.warnings))
         except CpdslError as error:
             return replace(found, diagnostics=(*found.diagnostics, *error.diagnostics))

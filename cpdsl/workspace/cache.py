@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from cpdsl.assess.record import file_hash, file_stamp
 from cpdsl.data.readers.caching import active_cache
 from cpdsl.data.readers.context import Context, LoadRequest
 from cpdsl.data.readers.files import find_files
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, Diagnostic
+from cpdsl.provenance import file_hash, file_stamp
 from cpdsl.workspace import disk_cache
 
 LARGEST_FILE = 2**26  # bytes; larger ones hold arrays, which are read as quickly as they are hashed

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cpdsl import store, tree
-from cpdsl.assess.record import dataset_hash, without_local_paths
 from cpdsl.check import read_params
 from cpdsl.data.readers.names import eem_modes, kind_of, sample_mode
 from cpdsl.dataset import Dataset, Inputs
 from cpdsl.errors import CpdslError, Diagnostic, mistake, suggest
 from cpdsl.export.tensors import WRITERS, require_suitable
 from cpdsl.pipeline import Job
+from cpdsl.provenance import dataset_hash, without_local_paths
 from cpdsl.report.samples import PreparedTensor, render_samples
 from cpdsl.result import Roles
 from cpdsl.result.names import distinct_name

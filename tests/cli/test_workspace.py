@@ -88,7 +88,7 @@ def test_a_check_returns_what_it_learnt(workspace, monkeypatch):
     assert not checked.ok and checked.inputs.datasets["X"].shape == (8, 5, 4)
     assert [found.span.line for found in checked.diagnostics] == [5]
     assert workspace.check().model.terms[0].name == "X"
-    monkeypatch.setattr("cpdsl.workspace.plan_for", lambda *_: 1 / 0)
+    monkeypatch.setattr("cpdsl.workspace.lower", lambda *_: 1 / 0)
     checked = workspace.check()
     assert (
         checked.model and isinstance(checked.bug, ZeroDivisionError) and checked.diagnostics[-1].code == "bug"

@@ -53,7 +53,7 @@ def refused(run, contents, monkeypatch):
     def refused(obstacle, *arguments):
         before = contents(Path.cwd())
         with monkeypatch.context() as patch:
-            for work in ("pipeline.solve", "studies.predict", "studies.scan", "studies.simulate"):
+            for work in ("solve.solve", "studies.predict", "studies.scan", "studies.simulate"):
                 patch.setattr(f"cpdsl.{work}", lambda *_, **__: pytest.fail("the work was started"))
             done = run(*arguments)
         assert done.status == 2 and obstacle in done.err
@@ -179,10 +179,8 @@ def test_an_open_table_or_a_closed_folder_is_named_at_once(call, name, fitted, r
 
 
 def test_a_fit_is_kept_elsewhere_if_an_obstacle_arises_while_it_runs(run, fitted, monkeypatch):
-    solve = cpdsl.pipeline.solve
-    monkeypatch.setattr(
-        "cpdsl.pipeline.solve", lambda *given: edit(fitted / "factors/A.csv") and solve(*given)
-    )
+    solve = cpdsl.solve.solve
+    monkeypatch.setattr("cpdsl.solve.solve", lambda *given: edit(fitted / "factors/A.csv") and solve(*given))
     done = run("fit", "m.cpd", "--set", "R=1")
     assert done.status == 2 and "A.csv was changed" in done.err and "m-2.result" in done.err
     assert [cpdsl.open_result(name)["A"].shape[1] for name in (fitted, "m-2.result")] == [2, 1]

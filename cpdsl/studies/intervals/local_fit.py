@@ -8,13 +8,13 @@ import numpy as np
 
 from cpdsl import ir, pipeline, tree
 from cpdsl.arguments import Params
-from cpdsl.assess import dataset_hash
 from cpdsl.check import check, read_params
 from cpdsl.check.walk import names_in
 from cpdsl.constraints import Box
 from cpdsl.constraints.structures import STRUCTURES
 from cpdsl.dataset import Axis, Dataset, Inputs
 from cpdsl.plan import Decision, Plan
+from cpdsl.provenance import dataset_hash
 from cpdsl.result.slices import evaluated
 from cpdsl.runtime import Runtime
 from cpdsl.solve import plan_for, solve

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl import ir, pipeline
-from cpdsl.assess.record import complete_record, without_local_paths
 from cpdsl.assess.roles import roles
 from cpdsl.assess.study_tables import study_tables
 from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 from cpdsl.plan import Plan
+from cpdsl.provenance import complete_record, without_local_paths
 from cpdsl.result import FORMAT, Assessment, FittedTensor, NamedMatrix, Result, WindowedMatrix
 from cpdsl.result.assessment import TensorFigures
 from cpdsl.studies.intervals import tables

@@ -12,7 +12,6 @@ import numpy as np
 
 from cpdsl import ir, tree
 from cpdsl.assess import assess
-from cpdsl.assess.record import model_file_name, relative
 from cpdsl.check import equations, read_params
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, mistake
@@ -20,6 +19,7 @@ from cpdsl.export.tensors import labelled_array
 from cpdsl.kernels.linalg import along_modes
 from cpdsl.noise import at_signal, cell_sd
 from cpdsl.pipeline import Job, compile_job
+from cpdsl.provenance import model_file_name, relative
 from cpdsl.result import Record, Result, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.runtime import Runtime
