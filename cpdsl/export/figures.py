@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,10 +84,6 @@ def one_sheet(format: str, result: Result) -> bytes:
 def each_figure(format: str, result: Result) -> dict[str, bytes]:
     taken = set[str]()
     return {f"{distinct_name(each.name, taken)}.{format}": sheet(format, [each]) for each in _figures(result)}
-
-
-def write_sheet(group: Sequence[Figure], path: Path) -> None:
-    path.write_bytes(sheet(path.suffix[1:], group))
 
 
 def pages(result: Result) -> bytes:

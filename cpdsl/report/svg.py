@@ -1,15 +1,29 @@
-"""A panel as inline SVG, styled by the page."""
+"""A panel as inline SVG, styled by the page; and figures as an SVG file."""
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from cpdsl.report.drawing import CONTOUR_LEVELS, MISSING, Panel, Scale, Series, Surface, blend
+from cpdsl.report.drawing import (
+    CONTOUR_LEVELS,
+    MISSING,
+    Figure,
+    Panel,
+    Scale,
+    Series,
+    Surface,
+    blend,
+    shortened,
+)
 from cpdsl.result import printable
+
+Item = TypeVar("Item")
 
 _WIDTH, _PAGE_WIDTH, _TOP, _PLOT_HEIGHT, _LEFT = 360, 1080, 26, 212, 56
 _PIXELS = 200  # along each side of a landscape
@@ -48,12 +62,46 @@ def _text(text: str) -> str:
 
 def draw(panel: Panel, is_wide: bool = False) -> str:
     width, role = (_PAGE_WIDTH, "group") if is_wide else (_WIDTH, "img")
+    marks, height = _panel(panel, width)
+    return (
+        f'<svg viewBox="0 0 {width} {height}" role="{role}" aria-label="{_text(panel.title)}">{marks}</svg>'
+    )
+
+
+def sheet(figures: Sequence[Figure]) -> str:
+    """One below the other, each under its legend. Unlike an export, it need not wait for Matplotlib."""
+    most = max((len(figure.panels) for figure in figures), default=1)
+    abreast, parts, top = 2 if most == 4 else min(most, 3), [], 0
+    for figure in figures:
+        for row in _in_rows(figure.legend, 3 * abreast):
+            top += 16
+            for at, (text, colour) in enumerate(row):
+                left = _LEFT + at * (_WIDTH - _LEFT) // 3
+                parts.append(f'<path fill="{colour}" d="M{left} {top}h9v-9h-9z"/>')
+                parts.append(f'<text x="{left + 13}" y="{top - 1}">{_text(shortened(text, 15))}</text>')
+        for drawn in _in_rows([_panel(each, _WIDTH) for each in figure.panels], abreast):
+            for at, (marks, _) in enumerate(drawn):
+                parts.append(f'<g transform="translate({at * _WIDTH} {top + 4})">{marks}</g>')
+            top += max(height for _, height in drawn) + 8
+    style = Path(__file__).with_name("panels.css").read_text(encoding="utf-8")
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {abreast * _WIDTH} {top}" '
+        f'width="{abreast * _WIDTH}" height="{top}" font-family="sans-serif"><style>{style}</style>'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>\n'
+    )
+
+
+def _in_rows(items: Sequence[Item], length: int) -> list[Sequence[Item]]:
+    return [items[at : at + length] for at in range(0, len(items), length)]
+
+
+def _panel(panel: Panel, width: int) -> tuple[str, int]:
+    """With its height."""
     frame = _Frame(panel.x, panel.y, width - (54 if panel.surface and panel.surface.has_key else 14))
     bottom, middle = _TOP + _PLOT_HEIGHT, (_LEFT + frame.right) / 2
     longest = max((len(text) for _, text in panel.x.ticks), default=0)
     height = bottom + (36 + round(4.4 * longest) if panel.x.is_slanted else 42)
     parts = [
-        f'<svg viewBox="0 0 {width} {height}" role="{role}" aria-label="{_text(panel.title)}">',
         f'<text class="title" x="{_LEFT}" y="16">{_text(panel.title)}</text>',
     ]
     if panel.surface:
@@ -79,9 +127,9 @@ def draw(panel: Panel, is_wide: bool = False) -> str:
         f'<path class="frame" d="M{_LEFT} {_TOP}V{bottom}H{frame.right}{ticks}"/>',
         f'<text class="mid label" x="{middle}" y="{height - 8}">{_text(panel.x.label)}</text>',
         f'<text class="mid label" transform="translate(12 {_TOP + _PLOT_HEIGHT / 2}) rotate(-90)">',
-        f"{_text(panel.y.label)}</text></svg>",
+        f"{_text(panel.y.label)}</text>",
     ]
-    return "".join(parts)
+    return "".join(parts), height
 
 
 def _marks(frame: _Frame, series: Series) -> Iterator[str]:

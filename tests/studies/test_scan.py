@@ -1,5 +1,6 @@
 from dataclasses import replace
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -92,7 +93,7 @@ def test_saving_replaces_only_an_earlier_scan(plant, tmp_path):
     assert (folder / "scan.csv").read_text().startswith("rank,explained (%)")
     assert (folder / "C_rank_2.csv").read_text().startswith("c,component 1,component 2")
     assert "rank = 1, B: b" in (folder / "spectra.svg").read_text(encoding="utf-8")
-    assert "held-out error" in (folder / "scan.svg").read_text(encoding="utf-8")
+    assert "held-out error" in "".join(ElementTree.parse(folder / "scan.svg").getroot().itertext())
 
 
 def tried(errors, stabilities, faulty=(), ranks=None):

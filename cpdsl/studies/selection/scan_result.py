@@ -9,6 +9,7 @@ import numpy as np
 
 from cpdsl.report.drawing import PALETTE, Figure, Series, categories, linear, panel
 from cpdsl.report.loadings import spectra_figure
+from cpdsl.report.svg import sheet
 from cpdsl.result import NamedMatrix, Result, Table, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.result.table import as_text
@@ -43,17 +44,15 @@ class Scan:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes scan.csv, scan.svg and scan.txt, and the spectra as tables and as spectra.svg."""
-        from cpdsl.export.figures import write_sheet
-
         with writing_into(folder, "scan") as place:
             write_table(place / "scan.csv", self.table)
-            write_sheet([self.figure()], place / "scan.svg")
+            (place / "scan.svg").write_text(sheet([self.figure()]), encoding="utf-8")
             (place / "scan.txt").write_text(f"{self}\n", encoding="utf-8")
             taken = set[str]()
             for name, table in self.spectra.items():
                 write_table(place / f"{distinct_name(name, taken)}.csv", table)
             if figures := self._spectra_figures():
-                write_sheet(figures, place / "spectra.svg")
+                (place / "spectra.svg").write_text(sheet(figures), encoding="utf-8")
         return Path(folder)
 
     @property
