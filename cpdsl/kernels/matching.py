@@ -1,10 +1,14 @@
 """How alike two sets of components are, and which goes with which. Factors are `[row, component]`."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import permutations
 
 import numpy as np
 
 from cpdsl.kernels.linalg import unit_columns
+
+_MOST_TRIED = 8  # components, all of whose orders are tried
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -28,6 +32,11 @@ def match(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> tuple[np
     return rows, columns, alike[rows, columns]
 
 
+@cache
+def _orders(count: int) -> np.ndarray:
+    return np.array(list(permutations(range(count))), np.int8)
+
+
 def assign(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows (ascending) and columns of the one-to-one pairing with the greatest total score."""
     # SciPy takes longer to import than most fits take to run, and is seldom needed.
@@ -37,6 +46,9 @@ def assign(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (
             (places, favourites) if len(score) == len(places) else (np.sort(favourites), favourites.argsort())
         )
+    if len(score) == score.shape[1] <= _MOST_TRIED:
+        places, orders = np.arange(len(score)), _orders(len(score))
+        return places, orders[np.nan_to_num(score)[places, orders].sum(axis=1).argmax()].astype(int)
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment(np.nan_to_num(score), maximize=True)

@@ -25,7 +25,7 @@ from cpdsl.report.drawing import (
     panel,
     shortened,
 )
-from cpdsl.report.loadings import split_figures
+from cpdsl.report.fingerprints import split_figures
 from cpdsl.report.study_figures import study_figures
 from cpdsl.report.sums import term_figures
 from cpdsl.result import FittedTensor, Result, SampleView

@@ -1,6 +1,5 @@
 """Figures of the factors."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,13 +8,10 @@ from cpdsl.dataset import Axis
 from cpdsl.kernels.linalg import is_smooth
 from cpdsl.report.axes import MOST_CATEGORIES, along, axis_label, curve, is_continuous, places
 from cpdsl.report.drawing import (
-    GREY,
     INK,
-    SEQUENTIAL,
     Figure,
     Panel,
     Series,
-    Surface,
     categories,
     colour_of,
     distinct_points,
@@ -32,7 +28,6 @@ from cpdsl.result import FittedTensor, NamedMatrix, Result, SlicedMatrix
 MOST_COMPONENTS = 24
 _MOST_SLICES = 40
 _MOST_BARS = 48
-_CONTOUR_POINTS = 90
 
 
 def component_name(matrix: NamedMatrix | SlicedMatrix, at: int, word: str = "Component") -> str:
@@ -46,7 +41,7 @@ def _legend(matrix: NamedMatrix | SlicedMatrix) -> list[tuple[str, str]]:
     return [(component_name(matrix, at, "component"), colour_of(at)) for at in shown]
 
 
-def _columns(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def component_columns(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     return enumerate(np.moveaxis(values[..., :MOST_COMPONENTS], -1, 0))
 
 
@@ -57,7 +52,7 @@ def _factor_panel(matrix: NamedMatrix, ends: np.ndarray | None, title: str, is_s
     x = places(axis) if is_curve or axis.size > MOST_CATEGORIES else np.arange(1.0, axis.size + 1)
     names = axis.names() if not is_curve and values.size <= 2000 else ()
     series: list[Series] = []
-    for at, y in _columns(values):
+    for at, y in component_columns(values):
         rows: np.ndarray | slice = slice(None)
         if is_curve:
             rows = outline(y)
@@ -85,7 +80,7 @@ def _factor_panel(matrix: NamedMatrix, ends: np.ndarray | None, title: str, is_s
 def _complex_plane(matrix: NamedMatrix, mode: str) -> Panel:
     names = matrix.labels if matrix.values.size <= 2000 else ()
     series = []
-    for at, z in _columns(matrix.values):
+    for at, z in component_columns(matrix.values):
         rows = distinct_points(z.real, z.imag, 2000)
         series.append(
             Series("points", z.real[rows], z.imag[rows], colour_of(at), names and [names[r] for r in rows])
@@ -156,7 +151,6 @@ def loading_figures(result: Result, tensor: FittedTensor) -> Iterator[Figure]:
         yield Figure(f"complex-plane-{tensor.name}", "loadings", title, caption, planes, legend)
     yield from apart
     yield from maps(result, tensor)
-    yield from _fingerprints(result, tensor)
 
 
 def _profiles(result: Result, tensor: FittedTensor, matrix: SlicedMatrix) -> Figure:
@@ -164,7 +158,7 @@ def _profiles(result: Result, tensor: FittedTensor, matrix: SlicedMatrix) -> Fig
     shown = range(0, len(matrix), -(-len(matrix) // _MOST_SLICES))
     labels, label = matrix.labels, axis_label(matrix.mode, matrix.slice_axes[0])
     panels = []
-    for at, _ in _columns(scores):
+    for at, _ in component_columns(scores):
         series = []
         for index in shown:
             x, y = places(matrix.slice_axes[index]), real(matrix[index].values[:, at] * scores[index, at])
@@ -180,7 +174,7 @@ def _profile_errors(result: Result, tensor: FittedTensor, matrix: SlicedMatrix) 
     if (ends := ends_of(result, matrix.name)) is None:
         return
     panels = []
-    for at, scores in _columns(result.factors(tensor.name)[tensor.roles.sample]):
+    for at, scores in component_columns(result.factors(tensor.name)[tensor.roles.sample]):
         index = int(np.nan_to_num(np.abs(scores)).argmax())
         x, y = places(matrix.slice_axes[index]), matrix[index].values[:, at]
         rows = np.arange(len(y))[outline(y)]
@@ -207,7 +201,7 @@ def mass_sticks(x: np.ndarray, y: np.ndarray, colour: str) -> list[Series]:
 
 def _mass_spectra(result: Result, matrix: NamedMatrix, mode: str) -> Figure:
     x, ends, panels = places(matrix.rows), ends_of(result, matrix.name), []
-    for at, y in _columns(real(matrix.values)):
+    for at, y in component_columns(real(matrix.values)):
         rows = outline(y)
         series = [*between(x[rows], ends, at, rows), *mass_sticks(x, y, colour_of(at))]
         panels.append(panel(component_name(matrix, at), axis_label(mode, matrix.rows), "loading", series))
@@ -218,89 +212,3 @@ def _mass_spectra(result: Result, matrix: NamedMatrix, mode: str) -> Figure:
         error_caption(result, [matrix.name]),
         panels,
     )
-
-
-def _halves(result: Result) -> dict[str, list[tuple[str, np.ndarray]]]:
-    """By factor, each half's name and loadings."""
-    splits: dict[str, list[tuple[str, np.ndarray]]] = {}
-    for key, values in result.extras.items():
-        kind, _, rest = key.partition("/")
-        split, _, name = rest.rpartition("/")
-        matrix = result.matrices.get(name)
-        if kind == "split_half" and isinstance(matrix, NamedMatrix) and values.shape == matrix.shape:
-            splits.setdefault(name, []).append((split, real(values)))
-    return splits
-
-
-def _fingerprints(result: Result, tensor: FittedTensor) -> Iterator[Figure]:
-    """The usual figure of a paper: each component's landscape beside its two spectra."""
-    if tensor.roles.emission is None or tensor.roles.excitation is None:
-        return
-    sides, halves = [], _halves(result)
-    spectra: dict[int, list[Series]] = defaultdict(list)
-    for mode in (tensor.roles.excitation, tensor.roles.emission):
-        matrix = result[tensor.factor_names[mode]]
-        rows = np.flatnonzero(~np.isnan(matrix.values[:, 0]))
-        if len(rows) < 2:
-            return
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _CONTOUR_POINTS)).round().astype(int)]
-        where, values = places(matrix.rows), real(matrix.values)
-        peak_rows = np.nan_to_num(np.abs(values)).argmax(axis=0)
-        heights = values[peak_rows, np.arange(values.shape[1])]
-        heights = np.where(heights == 0, 1, heights)
-        scale = linear(axis_label(tensor.modes[mode], matrix.rows), [where[rows]], 0.0)
-        sides.append((where[rows], values[rows] / heights, scale, where[peak_rows]))
-        for at, y in _columns(values / heights):
-            shown, colour = outline(y), colour_of(at) if mode == tensor.roles.emission else GREY
-            spectra[at].append(
-                Series("wide" if matrix.name in halves else "line", where[shown], y[shown], colour)
-            )
-            spectra[at] += (
-                Series("dashed", where[shown], half[shown, at] / heights[at], INK, [split])
-                for split, half in halves.get(matrix.name, ())
-            )
-    (x, across, x_scale, x_peaks), (y, up, y_scale, y_peaks) = sides
-    panels, unit = [], result[tensor.factor_names[tensor.roles.emission]].rows.unit
-    for at, column in _columns(up):
-        surface = Surface(
-            x,
-            y,
-            np.outer(column, across[:, at]),
-            SEQUENTIAL,
-            linear("", [0.0, 1.0], 0.0),
-            True,
-            has_key=False,
-        )
-        panels.append(Panel(f"Component {at + 1}", x_scale, y_scale, surface=surface))
-        peaks = f"ex {x_peaks[at]:.4g}, em {y_peaks[at]:.4g} {unit}".strip()
-        panels.append(
-            panel(peaks, f"wavelength ({unit})" if unit else "wavelength", "relative loading", spectra[at])
-        )
-    caption = "Each component's landscape, in steps of a tenth of its peak, and its spectra."
-    caption += " Excitation is grey, and emission in colour."
-    if count := len(halves.get(matrix.name, ())):
-        caption += f" The spectra of {count} halves of the samples are dashed."
-    title, columns = f"Fingerprints of {tensor.name}", 4 if len(panels) > 6 else 2
-    yield Figure(f"fingerprints-{tensor.name}", "loadings", title, caption, panels, columns=columns)
-
-
-def split_figures(result: Result) -> Iterator[Figure]:
-    splits = _halves(result)
-    for name, halves in splits.items():
-        matrix, panels = result[name], []
-        x = places(matrix.rows)
-        scale = along(matrix.mode, matrix.rows, True)
-        for at, y in _columns(real(matrix.values)):
-            rows = outline(y)
-            others = [Series("dashed", x[rows], half[rows, at], INK, [split]) for split, half in halves]
-            panels.append(
-                panel(
-                    component_name(matrix, at),
-                    scale,
-                    "loading",
-                    [Series("wide", x[rows], y[rows], colour_of(at)), *others],
-                )
-            )
-        title = f"Split halves of {name}: {matrix.mode}"
-        caption = f"The whole data's loading in colour, and those of {len(halves)} halves dashed."
-        yield Figure(f"split-half-{name}", "validation", title, caption, panels)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cpdsl.report.axes import along, axis_label, curve, places
 from cpdsl.report.drawing import GREY, Figure, Series, colour_of, outline, panel, real
+from cpdsl.report.fingerprints import fingerprints
 from cpdsl.report.loadings import loading_figures
 from cpdsl.result import FittedTensor, Result
 from cpdsl.result.slices import multiply_out
@@ -16,9 +17,10 @@ _MOST_CURVES = 40
 
 
 def term_figures(result: Result, tensor: FittedTensor) -> Iterator[Figure]:
-    yield from loading_figures(result, tensor)
+    yield from (*loading_figures(result, tensor), *fingerprints(result, tensor))
     for number, term in enumerate(tensor.added, 2):
-        for figure in loading_figures(replace(result, tensors={**result.tensors, term.name: term}), term):
+        own = replace(result, tensors={**result.tensors, term.name: term})
+        for figure in (*loading_figures(own, term), *fingerprints(own, term)):
             yield replace(figure, name=f"{figure.name}-term-{number}", title=f"{figure.title}, term {number}")
     yield from _baseline(result, tensor)
 

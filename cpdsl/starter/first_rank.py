@@ -21,8 +21,8 @@ from cpdsl.result import Finding, Result
 from cpdsl.result.assessment import TensorFigures
 from cpdsl.runtime import Progress, Runtime
 from cpdsl.starter.draft import Draft, DraftLine, written
+from cpdsl.studies.resampling.refitting import refit
 from cpdsl.studies.resampling.split_half import split_half
-from cpdsl.studies.resampling.workers import refit
 from cpdsl.studies.spectra_check import ENOUGH, LONE, MORE_SAMPLES, is_enough, is_trilinear, oddity
 from cpdsl.syntax import parse_named
 from cpdsl.wording import listing

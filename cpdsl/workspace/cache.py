@@ -22,7 +22,7 @@ from cpdsl.workspace import disk_cache
 
 LARGEST_FILE = 2**26  # bytes; larger ones hold arrays, which are read as quickly as they are hashed
 MOST_BYTES = 2**29
-SLOW_SECONDS, FEW_BYTES = 0.5, 2**18  # a read above both is kept on disk too
+SLOW_SECONDS, FEW_BYTES = 0.2, 2**18  # a read above both is kept on disk too
 
 
 @dataclass(frozen=True)

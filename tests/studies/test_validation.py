@@ -9,7 +9,7 @@ from cpdsl import pipeline, studies
 from cpdsl.kernels.matching import match
 from cpdsl.runtime import InProcess, Runtime
 from cpdsl.studies.resampling import groups, split_half, subsets
-from cpdsl.studies.resampling.workers import refit
+from cpdsl.studies.resampling.refitting import refit
 
 PLAIN = "tensor X(sample, b, c)\nX ~ cp(A, B, C, rank={})\nA >= 0, B >= 0, C >= 0\nfit(starts=3)\n"
 SHIFTING = "tensor X(sample, time, mass)\nX ~ cp(A, B, C, rank=2)\nparafac2(B, across=A), A >= 0, C >= 0\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 import cpdsl, numpy as np
 from cpdsl import pipeline
 from cpdsl.runtime import Runtime
-from cpdsl.studies.resampling import workers
+from cpdsl.studies.resampling import refitting, workers
 
 print("started")
 workers.POOL_PAYS_SECONDS, workers._cores, os.cpu_count = 0, lambda: 2, lambda: 2
@@ -26,7 +26,7 @@ def run(name, at_home, in_worker):
     return workers.run_all(work, [0, 1], model, Runtime(2**32), "")
 
 def fit(runtime):
-    return os.getpid(), workers.refit(model, runtime)["B"].values.tolist()
+    return os.getpid(), refitting.refit(model, runtime)["B"].values.tolist()
 
 (first, ours), (second, theirs) = run("fits", fit, fit)
 print(first != second, ours == theirs)

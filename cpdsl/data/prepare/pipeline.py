@@ -38,7 +38,7 @@ STEPS = {
         scatter.remove_scatter,
         despiking.remove_spikes,
         transforms.transform,
-        *rescaling.STEPS,
+        *(rescaling.normalize, rescaling.center, rescaling.scale),
     )
 }
 

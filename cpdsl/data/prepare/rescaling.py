@@ -93,6 +93,3 @@ def center(state: PipelineState, across: step.Mode) -> str:
     state.apply(partial(_centred, across, means))
     state.done["converted"] = "center"
     return f"the mean across {name} is subtracted"
-
-
-STEPS = (normalize, center, scale)

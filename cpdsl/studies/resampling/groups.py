@@ -8,6 +8,7 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.dataset import slabs
+from cpdsl.errors import mistake
 from cpdsl.studies.resampling.subsets import measured_rows
 
 _MOST_REPLICATES = 10
@@ -80,6 +81,11 @@ def dealt(
         sizes[target[name]] += size
     groups[rows] = [target[names[row]] for row in rows]
     return groups
+
+
+def require_several(groups: np.ndarray) -> None:
+    if groups.max() < 1:
+        raise mistake("too-few-samples", "Only one sample, or one group, has any data.")
 
 
 def replicate_sets(term: ir.Term, mode: int, names: Sequence[Hashable]) -> list[list[str]]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.undetermined import variances
-from cpdsl.errors import mistake
 from cpdsl.lower.layers import whole_box
 from cpdsl.result import Finding, Result
 from cpdsl.runtime import Runtime
 from cpdsl.studies.outcome import Addition
-from cpdsl.studies.resampling.groups import dealt, sources
-from cpdsl.studies.resampling.loadings import fit_part, laid_over, loadings_of, shared_factors, warm
+from cpdsl.studies.resampling.groups import dealt, require_several, sources
+from cpdsl.studies.resampling.loadings import fit_part, laid_over, loadings_of, shared_factors
+from cpdsl.studies.resampling.refitting import warm, with_settings
 from cpdsl.studies.resampling.subsets import groups_everywhere, term_named
 from cpdsl.studies.resampling.workers import run_all
 from cpdsl.studies.residuals import fitted_noise, information, mean_loss
@@ -28,17 +28,16 @@ TOLERANCE = 1e-10  # a warm start that stops early stays too near its start, and
 def jackknife(model: ir.Model, result: Result, options: Mapping[str, Any], runtime: Runtime) -> Addition:
     term, mode = term_named(model, options["tensor"]), options["mode"]
     groups = dealt(term, mode, sources(term, mode, options["groups"]), options["segments"] or MOST_SEGMENTS)
+    require_several(groups)
     count = int(groups.max()) + 1
-    if count < 2:
-        raise mistake("too-few-samples", "Only one sample, or one group, has any data.")
     everywhere = groups_everywhere(model, (term.name, mode), groups)
-    shared, started = shared_factors(model, everywhere), warm(model, result)
-    settings = replace(started.settings, tolerance=min(started.settings.tolerance, TOLERANCE))
+    shared, settings = shared_factors(model, everywhere), model.settings
+    started = with_settings(warm(model, result), tolerance=min(settings.tolerance, TOLERANCE))
     parts = [
         ({place: own != segment for place, own in everywhere.items()}, settings.seed)
         for segment in range(count)
     ]
-    work = partial(fit_part, replace(started, settings=settings), shared)
+    work = partial(fit_part, started, shared)
     fits = run_all(work, parts, model, runtime, "jackknife")
 
     # Where a statement fixes the columns' lengths, their changes are part of the error.

@@ -1,7 +1,6 @@
 """The loadings that fits to different samples have in common, and how they are laid over each other."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +9,8 @@ from cpdsl.errors import mistake
 from cpdsl.kernels.matching import match
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
-from cpdsl.store.starts import start_from
+from cpdsl.studies.resampling.refitting import refit, with_settings
 from cpdsl.studies.resampling.subsets import TensorMode, keeping
-from cpdsl.studies.resampling.workers import refit
 from cpdsl.summands import all_cp_terms
 
 Loadings = dict[str, np.ndarray]  # by factor
@@ -44,15 +42,8 @@ def fit_part(
 ) -> tuple[Loadings, bool]:
     """The loadings from the rows that are kept and a seed, and whether their fit converged."""
     kept, seed = part
-    result = refit(keeping(replace(model, settings=replace(model.settings, seed=seed)), kept), runtime)
+    result = refit(keeping(with_settings(model, seed=seed), kept), runtime)
     return loadings_of(result, shared), result.assessment.converged
-
-
-def warm(model: ir.Model, result: Result) -> ir.Model:
-    """The model with one start, at this result."""
-    values = start_from(model, result)
-    init = {unknown.name: np.nan_to_num(values[unknown.name]) for unknown in model.unknowns}
-    return replace(model, settings=replace(model.settings, init=init, starts=1))
 
 
 def laid_over(loadings: Loadings, reference: Loadings, shared: Shared, resize: bool = True) -> Loadings:

@@ -1,19 +1,17 @@
 """Split-half validation: four groups of samples, six halves and three tests (S4C6T3)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.errors import mistake
 from cpdsl.kernels.matching import assign, cosines
 from cpdsl.result import Finding, Result
 from cpdsl.runtime import Runtime
 from cpdsl.studies.outcome import Addition
-from cpdsl.studies.resampling.groups import dealt, replicate_sets, sources
+from cpdsl.studies.resampling.groups import dealt, replicate_sets, require_several, sources
 from cpdsl.studies.resampling.loadings import (
     Loadings,
     Shared,
@@ -22,6 +20,7 @@ from cpdsl.studies.resampling.loadings import (
     loadings_of,
     shared_factors,
 )
+from cpdsl.studies.resampling.refitting import cold
 from cpdsl.studies.resampling.subsets import TensorMode, groups_everywhere, term_named
 from cpdsl.studies.resampling.workers import run_all
 
@@ -39,8 +38,7 @@ def split_half(model: ir.Model, result: Result, options: Mapping[str, Any], runt
     origins = sources(term, place[1], options["groups"])
     rng = np.random.default_rng(model.settings.seed) if options["style"] == "random" else None
     groups = dealt(term, place[1], origins, 4, rng)
-    if groups.max() < 1:
-        raise mistake("too-few-samples", "Only one sample, or one group, has any data.")
+    require_several(groups)
     everywhere = groups_everywhere(model, place, groups)
     shared, tests = shared_factors(model, everywhere), _TESTS[groups.max() + 1]
     names = [half for test in tests for half in test]
@@ -78,11 +76,6 @@ def split_half(model: ir.Model, result: Result, options: Mapping[str, Any], runt
     message = f"The fit did not converge for the split halves {', '.join(stalled)}."
     warnings = [Finding("analysis-not-converged", message, "Raise max_iterations in fit(...).")]
     return Addition(summary, extras=extras, warnings=warnings if stalled else [])
-
-
-def cold(model: ir.Model) -> ir.Model:
-    """Halves that started at one point would agree for that reason alone."""
-    return replace(model, settings=replace(model.settings, init={}))
 
 
 def half_of(

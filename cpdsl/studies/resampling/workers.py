@@ -15,11 +15,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from cpdsl import ir
-from cpdsl.assess import assess
-from cpdsl.dataset import SLAB_BYTES, Inputs
-from cpdsl.result import Result
+from cpdsl.dataset import SLAB_BYTES
 from cpdsl.runtime import Progress, Runtime, available_memory, raise_if_cancelled
-from cpdsl.solve import solve
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -31,13 +28,6 @@ _TICK = 0.02  # seconds
 _IDLE_SECONDS = 60
 _ONE_THREAD = {f"{blas}_NUM_THREADS": "1" for blas in ("OMP", "OPENBLAS", "MKL", "BLIS")}
 _idle: list[Any] = []  # workers of earlier studies
-
-
-def refit(model: ir.Model, runtime: Runtime, examine: bool = False) -> Result:
-    solution = solve(model, runtime)
-    if solution.interrupted:
-        raise KeyboardInterrupt
-    return assess(model, solution, Inputs({}), None, runtime, examine)
 
 
 def run_all(

@@ -18,7 +18,7 @@ from cpdsl.result import Result
 from cpdsl.result.assessment import RankChoice
 from cpdsl.runtime import Progress, Runtime, raise_if_cancelled
 from cpdsl.store.starts import start_from
-from cpdsl.studies.resampling.workers import refit
+from cpdsl.studies.resampling.refitting import refit, with_settings
 from cpdsl.studies.selection.recommending import (
     halves_error,
     is_better,
@@ -39,7 +39,6 @@ from cpdsl.studies.selection.trials import (
     rough,
     stability,
     tried,
-    with_settings,
 )
 from cpdsl.thresholds import LIMITS
 from cpdsl.wording import listed

@@ -15,10 +15,10 @@ from cpdsl.result.assessment import TensorFigures
 from cpdsl.runtime import Runtime
 from cpdsl.solve.noise_estimation import changes_the_fit
 from cpdsl.studies.resampling.groups import dealt, sources
-from cpdsl.studies.resampling.loadings import fit_part, shared_factors, warm
-from cpdsl.studies.resampling.split_half import agreement, cold, half_of
+from cpdsl.studies.resampling.loadings import fit_part, shared_factors
+from cpdsl.studies.resampling.refitting import cold, refit, warm, with_settings
+from cpdsl.studies.resampling.split_half import agreement, half_of
 from cpdsl.studies.resampling.subsets import TensorMode, groups_everywhere, measured_rows, term_named
-from cpdsl.studies.resampling.workers import refit
 from cpdsl.studies.residuals import fitted_noise
 from cpdsl.studies.selection.held_out import explained, held_out_sums, with_hidden_cells
 from cpdsl.thresholds import LIMITS
@@ -75,10 +75,6 @@ def run_trial(halves: Halves | None, runtime: Runtime, item: tuple[float, ir.Mod
     model = with_settings(model, starts=model.settings.starts or LIMITS.starts)
     fits = tried(value, model, refit(model, runtime, examine=True), runtime)
     return replace(fits, trial=replace(fits.trial, agreement=stability(model, fits.result, halves, runtime)))
-
-
-def with_settings(model: ir.Model, **changes: Any) -> ir.Model:
-    return replace(model, settings=replace(model.settings, **changes))
 
 
 def rough(model: ir.Model, sweeps: int = LIMITS.trial_sweeps) -> ir.Model:
