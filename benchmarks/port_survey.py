@@ -1,9 +1,10 @@
-"""Time the port survey (`port_survey.cpd`): the fit, a scan of ranks and split-half validation.
+"""Time the port survey (`port_survey.cpd`): a scan of ranks, and then the fit with split-half validation.
 
     python benchmarks/port_survey.py FOLDER
 
 FOLDER holds the study's files, laid out as in docs/tutorial-fluorescence.md. Each time is that
-of a whole command, from starting Python to the last file written.
+of a whole command, from starting Python to the last file written. As for a user, the cache is on
+and begins empty: the scan reads the workbooks, and the fit finds them there.
 """
 
 import argparse
@@ -16,13 +17,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from machine import ENVIRONMENT
+
 
 def timed(folder: Path, *arguments: str) -> tuple[float, str]:
     command = [sys.executable, "-c", "import sys, cpdsl.cli; sys.exit(cpdsl.cli.main())", *arguments]
     began = time.perf_counter()
-    text = subprocess.check_output(
-        command, cwd=folder, encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1", "CPDSL_CACHE": "off"}
-    )
+    environment = ENVIRONMENT | {"PYTHONUTF8": "1", "CPDSL_CACHE": str(folder / "cache")}
+    text = subprocess.check_output(command, cwd=folder, encoding="utf-8", env=environment)
     return time.perf_counter() - began, text
 
 
@@ -38,7 +40,6 @@ def main() -> None:
             shutil.copyfile(file, copy)
         (folder / "survey.cpd").write_text(model, encoding="utf-8")
         (folder / "halves.cpd").write_text(f"{model}split_half(sample)\n", encoding="utf-8")
-        fit, _ = timed(folder, "fit", "survey.cpd", "--out", "fitted")
         scan, table = timed(folder, "scan", "survey.cpd", "--rank", "3:8", "--out", "scanned")
         halves, _ = timed(folder, "fit", "halves.cpd", "--out", "validated")
         summary = json.loads((folder / "validated" / "summary.json").read_bytes())["analyses"]["split_half"]
@@ -47,10 +48,9 @@ def main() -> None:
         print(f"{each['halves']}: lowest congruence {each['lowest']:.3f}")
     print(f"\nOn {os.cpu_count()} cores:")
     for label, seconds in (
-        ("cpdsl fit", fit),
         ("cpdsl scan --rank 3:8", scan),
         ("cpdsl fit with split_half", halves),
-        ("the last two together", scan + halves),
+        ("together", scan + halves),
     ):
         print(f"  {label:<28}{seconds:6.1f} s")
 
