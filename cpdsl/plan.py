@@ -168,7 +168,7 @@ class Block:
 class Family:
     """Factors whose components can only be reordered together. Order within a class makes no difference."""
 
-    variables: tuple[str, ...]
+    variables: tuple[tuple[str, ...], ...]  # those of one mode in the terms of a sum stand side by side
     classes: tuple[int, ...]
 
 
@@ -181,6 +181,7 @@ class Relaxation:
     views: Mapping[str, View]  # each free variable's counterpart in the real problem
     families: tuple[Family, ...]
     curves: str = ""  # a free variable that is really parametric, and can be rotated to its curves
+    is_pooled: bool = False  # a sum, which is solved as one term and above a free baseline
 
 
 @dataclass(frozen=True, eq=False)

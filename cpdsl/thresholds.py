@@ -96,7 +96,7 @@ class Thresholds:
     corrected_sweeps: int = 100  # for each pass
 
     # Baselines
-    baseline_sweeps: int = 4  # for a baseline to follow given components, which is a power iteration
+    baseline_sweeps: int = 30  # for a baseline to follow given components, which is a power iteration
     pedestal: float = 0.01  # of a profile's area; less is left where least squares put it
     levellings: int = 3  # without its pedestal a profile meets its bounds again, which can raise another
 

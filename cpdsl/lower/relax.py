@@ -34,7 +34,23 @@ def is_plain(model: Model, blocks: Sequence[Block]) -> bool:
         for block in blocks
         if not block.slice_rule
     )
-    return not (has_maps or has_rules or model.couplings)
+    return not (has_maps or has_rules or model.couplings or can_pool(model))
+
+
+def can_pool(model: Model) -> bool:
+    """A sum for one real tensor in memory, whose components the data alone can tell apart."""
+    first, terms = model.terms[0], [term for term in model.terms if not term.is_baseline]
+    exprs = [model.matrices[name].expr for term in terms for name in factor_names(term)]
+    return (
+        len(model.terms) > 1
+        and len(first.modes) > 2
+        and all(term.name == first.name and not (term.varying or term.weights) for term in model.terms)
+        and len({identity(expr) for expr in exprs if expr.unknowns}) == len(exprs)
+        and not any(unknown.is_complex for unknown in model.unknowns)
+        and isinstance(first.data.values, np.ndarray)
+        and np.isrealobj(first.data.values)
+        and not first.noise.counts
+    )
 
 
 def relax(
@@ -73,7 +89,20 @@ def relax(
     curves = _curves(blocks, views, relaxed)
     if curves and all(len(term.modes) == 2 for term in model.terms):
         families = ()  # the columns of a matrix's relaxed fit are mixtures, which no order mends
-    return Relaxation(summed(relaxed), blocks_of(easy, relaxed, (), []), views, families, curves)
+    if is_pooled := can_pool(model):
+        families = _pooled(families, [tensor for tensor in relaxed if not tensor.is_baseline])
+    return Relaxation(summed(relaxed), blocks_of(easy, relaxed, (), []), views, families, curves, is_pooled)
+
+
+def _pooled(families: tuple[Family, ...], tensors: Sequence[PlannedTensor]) -> tuple[Family, ...]:
+    """One family, as any component of the pool may belong to any term."""
+    if len(tensors) == 1:
+        return families
+    names, classes = [[slot.view.variables[0] for slot in tensor.slots] for tensor in tensors], list[int]()
+    for tensor, own in zip(tensors, names, strict=True):
+        roles = next((f.classes for f in families if (own[0],) in f.variables), (0,) * tensor.rank)
+        classes += [len(classes) + role for role in roles]
+    return (Family(tuple(zip(*names, strict=True)), tuple(classes)),)
 
 
 def _curves(blocks: Sequence[Block], views: Mapping[str, View], tensors: Sequence[PlannedTensor]) -> str:
@@ -126,11 +155,8 @@ def _families(indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor]
             for component in range(tensors[members[0]].rank)
         ]
         if len(set(roles)) > 1:
-            families.append(
-                Family(
-                    tuple(sorted(set().union(*(names[n] for n in members)))), tuple(map(roles.index, roles))
-                )
-            )
+            variables = sorted(set().union(*(names[n] for n in members)))
+            families.append(Family(tuple((name,) for name in variables), tuple(map(roles.index, roles))))
     return tuple(families)
 
 

@@ -31,7 +31,7 @@ def _multiplications(tensor: PlannedTensor) -> float:
     return _cells(tensor) * tensor.summed_rank + grams if isinstance(values, np.ndarray) else math.inf
 
 
-def _allows_gevd(tensor: PlannedTensor) -> bool:
+def _allows_gevd(tensor: PlannedTensor, is_pooled: bool) -> bool:
     """Its surrogate must be a small tensor whose cells count alike, as they do once all gaps are filled
     in.
     """
@@ -40,7 +40,7 @@ def _allows_gevd(tensor: PlannedTensor) -> bool:
     is_filled = core is not None and all(size < n for size, n in zip(core, shape, strict=True))
     return (
         len(shape) > 2
-        and not tensor.added
+        and (is_pooled or not tensor.added)
         and (is_even or is_filled)
         and (core is not None or _cells(tensor) <= LIMITS.algebraic_cells)
     )
@@ -163,7 +163,7 @@ def _stages(
     """For each group of `Search`, the stages that apply, in order."""
     settings, updates = model.settings, {block.update for block in blocks}
     is_auto, is_random = settings.method == "auto", _is_random(model, blocks, given)
-    has_unset = bool(_unset(model, blocks, given))
+    has_unset, is_pooled = bool(_unset(model, blocks, given)), bool(relaxation and relaxation.is_pooled)
 
     is_compressed = any(tensor.core_shape for tensor in tensors)
     is_majorised = any(tensor.correlation or not tensor.loss.is_quadratic for tensor in tensors)
@@ -180,18 +180,19 @@ def _stages(
     groups = {
         "surrogate": {
             "majorisation": is_majorised,
-            "rough_baseline": is_random and _allows_rough_baselines(model),
+            "rough_baseline": is_random and not is_pooled and _allows_rough_baselines(model),
             "chi_square": has_counts,
             "compression": is_compressed,
             "core_growth": settings.compress == "auto"
             and any(t.core_shape and _cells(t) > LIMITS.growing_cells for t in tensors),
         },
         "initialisers": {
-            "gevd": is_random and any(map(_allows_gevd, tensors)),
+            "gevd": is_random and any(_allows_gevd(tensor, is_pooled) for tensor in tensors),
             "purest_rows": has_floor and has_unset,
             "slice_eigenvectors": is_auto and has_slices and not (is_shifted or is_multiset) and has_unset,
             "given_values": bool(given),
             "relaxed_fit": bool(relaxation),
+            "pooling": is_pooled,
             "permutation_search": bool(relaxation and relaxation.families),
             "variable_projection": bool(relaxation and relaxation.curves),
         },

@@ -50,6 +50,12 @@ STAGES: dict[str, tuple[str, str]] = {
         "allowed point.",
         "Tight constraints trap random starts; the other half stays random.",
     ),
+    "pooling": (
+        "That fit takes the terms of the sum as one, and lets every channel of every run have a "
+        "baseline of its "
+        "own.",
+        "Terms that overlap would creep, and random starts would spend components on the baseline.",
+    ),
     "permutation_search": (
         f"The best {LIMITS.confirming} of those fits are tried in up to {LIMITS.most_orders} orders and "
         "signs of their components, then with swaps.",

@@ -11,6 +11,7 @@ from cpdsl.engine.search.algebraic import gevd_state
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts, descend, stack, take
 from cpdsl.engine.search.permutations import permutation_search, tries_every_order
+from cpdsl.engine.search.pooling import Pool
 from cpdsl.engine.search.purest_rows import purest_guesses
 from cpdsl.engine.search.redraw import redraw_weakest
 from cpdsl.engine.search.starting_points import given_state, random_state, with_likely_profiles, with_values
@@ -62,7 +63,15 @@ def purest_rows(batch: Batch, starts: Starts) -> Starts:
 def relaxed_fit(batch: Batch, starts: Starts) -> Starts:
     relaxed, relaxation, generators = batch.relaxed, batch.plan.relaxation, batch.share(LIMITS.informed_share)
     assert relaxed and relaxation
-    solved = _search_relaxed(replace(batch, problem=relaxed, generators=generators))
+    if relaxation.is_pooled:
+        batch.monitor.acted.add("pooling")
+        pool = Pool(relaxed, generators[0])
+        solved = _search_relaxed(
+            replace(batch, problem=pool.problem, relaxed=pool.problem, generators=generators)
+        )
+        solved = replace(solved, state=pool.separated(solved.state))
+    else:
+        solved = _search_relaxed(replace(batch, problem=relaxed, generators=generators))
     warm_start, state = (
         WarmStart(batch.problem, relaxed, relaxation),
         take(starts.state, np.arange(len(solved))),

@@ -23,11 +23,18 @@ from cpdsl.thresholds import LIMITS
 
 
 def with_fitted_baselines(problem: Problem, state: State) -> State:
-    """To what the components of one start leave. Its baselines, if it has any, are only where that begins."""
+    """To what the components leave. The baselines must be there too, unless it is a single start.
+
+    They are only where that begins.
+    """
     state = random_state(problem, [np.random.default_rng(problem.search.seed)]) | state
     frozen = set(problem.variables) - _baseline_variables(problem)
+    cost = np.array(np.inf)
     for _ in range(LIMITS.baseline_sweeps):
         state = problem.sweep(state, {}, frozen)
+        before, cost = cost, problem.cost(state)
+        if (before - cost < LIMITS.regrouping_tolerance * cost).all():
+            break
     return state
 
 

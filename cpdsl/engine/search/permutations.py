@@ -93,7 +93,10 @@ def _best_of(
     candidates = take(factors, copies)
     for place, family in enumerate(families):
         columns = np.array([order[place] for order in orders])
-        candidates |= {name: factors[name][0][columns] for name in family.variables}
+        for names in family.variables:
+            own = [factors[name][0] for name in names]
+            ends = np.cumsum([len(each) for each in own])[:-1]
+            candidates |= zip(names, np.split(np.concatenate(own)[columns], ends, axis=1), strict=True)
     tried = descend(
         warm_start.problem,
         Starts.fresh(warm_start(candidates, take(state, copies), rng)),
