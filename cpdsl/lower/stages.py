@@ -56,6 +56,11 @@ STAGES: dict[str, tuple[str, str]] = {
         "own.",
         "Terms that overlap would creep, and random starts would spend components on the baseline.",
     ),
+    "relaxed_bound": (
+        "All starts try that fit first. If they confirm it, and the constraints then cost less than its free "
+        "numbers gain from noise, the best goes on for all that found its components.",
+        "Constraints cannot lower the cost, so no other start could do much better.",
+    ),
     "permutation_search": (
         f"The best {LIMITS.confirming} of those fits are tried in up to {LIMITS.most_orders} orders and "
         "signs of their components, then with swaps.",

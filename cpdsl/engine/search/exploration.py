@@ -10,8 +10,9 @@ from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.atom_search import swap_atoms
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts
-from cpdsl.engine.search.initialisers import gevd, given_values, purest_rows, relaxed_fit, slice_eigenvectors
+from cpdsl.engine.search.initialisers import gevd, given_values, purest_rows, slice_eigenvectors
 from cpdsl.engine.search.redraw import redraw_each, redraw_weakest, reinitialise_dead
+from cpdsl.engine.search.relaxed_fit import relaxed_fit
 from cpdsl.engine.search.starting_points import random_state
 from cpdsl.plan import Plan
 
@@ -50,6 +51,8 @@ class Exploration:
         starts = Starts.fresh(random_state(self.problem, generators))
         for name in filter(STAGES.__contains__, search.initialisers):
             starts = batch.apply(STAGES[name], starts)
+        if starts.converged.any():  # a relaxed bound has settled it
+            return starts, monitor.acted
         starts = batch.descend(starts)
         for name in search.refiners:
             starts = batch.apply(STAGES[name], starts)

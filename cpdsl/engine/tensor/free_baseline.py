@@ -59,6 +59,7 @@ class _UnevenFibres(Misfit):
         super().__init__(left.cells, left.tasks, gain=left.gain)
         self.left, self.mode, self.is_exact, self._kept = left, fibres.mode, left.is_exact, Memo()
         *self.grid, self.count, rows = fibres.projectors.shape
+        self.basis = np.linalg.qr(fibres.polynomials.T)[0]
         self.projectors = np.moveaxis(fibres.projectors, -2, 0).reshape(-1, rows)
 
     def _levels(self, profiles: np.ndarray) -> np.ndarray:
@@ -90,7 +91,8 @@ class _UnevenFibres(Misfit):
         rhs, gram = self.left.normal_equations(factors, mode)
         if mode != self.mode:  # a fibre that its polynomial fits exactly must not leave a negative rounding
             return rhs, gram * (1 + 1e-12) - self._lost(factors, mode)
-        pull = np.einsum("srqf,sqpf->srpf", self._pairs(factors, mode), self._levels(factors[mode]))
+        bare = factors[mode] - factors[mode] @ self.basis @ self.basis.T  # so that starts can be compared
+        pull = np.einsum("srqf,sqpf->srpf", self._pairs(factors, mode), self._levels(bare))
         return rhs + pull.reshape(*rhs.shape[:2], -1) @ self.projectors, gram
 
     def normal_equations(self, factors: Sequence[np.ndarray], mode: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,128 @@
+"""Starts that first solve the relaxed problem, and then move to the nearest point of the real one.
+
+The relaxed minimum is a lower bound on the real one. Each number that constraints take from it costs about
+one cell's noise if they are true. So a real fit that stays within that of a confirmed relaxed one leaves
+other starts nothing to find.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cpdsl.engine.objective.views import State
+from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed
+from cpdsl.engine.search.batch import Batch
+from cpdsl.engine.search.descent import Starts, descend, stack, take
+from cpdsl.engine.search.initialisers import beginning_with, gevd, purest_rows, slice_eigenvectors
+from cpdsl.engine.search.permutations import permutation_search, tries_every_order
+from cpdsl.engine.search.pooling import Pool
+from cpdsl.engine.search.redraw import redraw_each, redraw_weakest
+from cpdsl.engine.search.spare import has_spare
+from cpdsl.engine.search.starting_points import random_state, with_likely_profiles
+from cpdsl.engine.search.variable_projection import rotated_to_curves
+from cpdsl.engine.search.warm_start import WarmStart
+from cpdsl.thresholds import LIMITS
+
+
+def relaxed_fit(batch: Batch, starts: Starts) -> Starts:
+    """Where the bound settles the search, the starts come back converged."""
+    search, stages = _RelaxedSearch(batch, starts), batch.plan.search.stages
+    solved, count = search.solved, len(batch.share(LIMITS.informed_share))
+    if "relaxed_bound" in stages:
+        if bounded := search.bounded():
+            batch.monitor.acted.add("relaxed_bound")
+            return bounded
+        solved = solved.take(np.argsort(solved.cost, kind="stable")[::2][:count])
+    solved = search.separated(solved)
+    warm = search.moved(solved)
+    if "variable_projection" in stages:
+        batch.monitor.acted.add("variable_projection")
+        warm = take(stack([search.projected(solved.best().state), warm]), np.arange(len(starts)))
+    return beginning_with(warm, starts)
+
+
+class _RelaxedSearch:
+    def __init__(self, batch: Batch, starts: Starts) -> None:
+        assert batch.relaxed and batch.plan.relaxation
+        self.batch, self.starts, self.relaxed = batch, starts, batch.relaxed
+        self.relaxation, self.pool = batch.plan.relaxation, None
+        if self.relaxation.is_pooled:
+            batch.monitor.acted.add("pooling")
+            self.pool = Pool(self.relaxed, batch.generators[0])
+        self.problem = self.pool.problem if self.pool else self.relaxed
+        self.warm_start = WarmStart(batch.problem, self.relaxed, self.relaxation)
+        self.solved = self._solved()
+
+    def _solved(self) -> Starts:
+        stages = self.batch.plan.search.stages
+        is_bound = "relaxed_bound" in stages
+        generators = self.batch.share(1 if is_bound else LIMITS.informed_share)
+        batch = replace(self.batch, problem=self.problem, relaxed=self.problem, generators=generators)
+        starts = Starts.fresh(random_state(self.problem, generators))
+        for initialiser in (gevd, purest_rows, slice_eigenvectors):
+            starts = batch.apply(initialiser, starts) if initialiser.__name__ in stages else starts
+        starts = batch.descend(starts)
+        for refiner in (*[redraw_each] * is_bound, redraw_weakest):
+            starts = batch.apply(refiner, starts) if refiner.__name__ in stages else starts
+        return starts
+
+    def separated(self, solved: Starts) -> Starts:
+        return replace(solved, state=self.pool.separated(solved.state)) if self.pool else solved
+
+    def bounded(self) -> Starts | None:
+        """The best relaxed fit goes on for all that found its components. The others keep their own costs."""
+        problem, solved, best = self.problem, self.solved, self.solved.best()
+        is_alike = congruences(problem, solved.state, int(solved.cost.argmin())) >= LIMITS.same_components
+        is_level = at_best(problem, solved.cost)
+        is_sure = best.converged[0] and is_confirmed(problem, solved) and is_alike[is_level].all()
+        if not is_sure or has_spare(problem, best.state, best.cost)[0]:
+            return None
+        leader = self.batch.descend(Starts.fresh(self.moved(self.separated(best))))
+        most = best.cost[0] * (1 + self._freedom()) + LIMITS.exact * problem.total
+        is_behind = solved.cost > leader.cost[0] * (1 + LIMITS.rival_cost)
+        if not (leader.converged[0] and leader.cost[0] <= most and (is_alike | is_behind).all()):
+            return None
+        others = replace(self.starts, cost=solved.cost)
+        return Starts.join([leader, others]).take(np.where(is_behind, 1 + np.arange(len(solved)), 0))
+
+    def _freedom(self) -> float:
+        """The relaxed problem's free numbers, as a share of the cells that they leave."""
+        free = sum(math.prod(update.block.shape) for update in self.problem.updates)
+        free += self.pool.fibres.levels.size if self.pool and self.pool.fibres else 0
+        cells = sum(math.prod(term.misfit.cells.weighted.shape) for term in self.problem.data)
+        return free / max(cells - free, free)
+
+    def moved(self, solved: Starts) -> State:
+        """To the real problem, with the components of the best in the order that suits it."""
+        batch, relaxed, families = self.batch, self.relaxed, self.relaxation.families
+        state = take(self.starts.state, np.arange(len(solved)))
+        factors = with_likely_profiles(relaxed, solved.state, relaxed.variables)
+        warm = self.warm_start(factors, state)
+        if "permutation_search" not in batch.plan.search.stages:
+            return warm
+        batch.monitor.acted.add("permutation_search")
+        ranked, arranged = np.argsort(solved.cost, kind="stable")[: LIMITS.confirming], State()
+        # A search through all orders would end alike for each of the fits that found the same components.
+        is_alike = congruences(relaxed, solved.state, ranked[0]) >= LIMITS.same_components
+        is_alike &= tries_every_order(families, state)
+        for start in ranked[at_best(relaxed, solved.cost, LIMITS.rival_cost)[ranked]]:
+            found: State = arranged
+            if not (arranged and is_alike[start]):
+                own = take(factors, [start]), take(state, [start]), batch.generators[start], batch.monitor
+                found = permutation_search(self.warm_start, families, *own)
+            arranged = arranged or found
+            for name, values in found.items():
+                warm[name][start] = values[0]
+        return warm
+
+    def projected(self, solved: State) -> State:
+        """The best of many, judged after a few sweeps with all the constraints."""
+        batch, starts, warm_start = self.batch, self.starts, self.warm_start
+        name, count = self.relaxation.curves, LIMITS.projections
+        block = next(each for each in batch.plan.blocks if warm_start.views[name].parts == (each.variable,))
+        factors = rotated_to_curves(block, name, self.relaxed, solved, count, batch.generators[-1])
+        tried = Starts.fresh(warm_start(factors, take(starts.state, np.arange(count) % len(starts))))
+        tried = descend(batch.problem, tried, 0, LIMITS.screening_sweeps, batch.monitor)
+        wanted = max(1, len(starts) - len(batch.share(LIMITS.informed_share)))
+        return take(tried.state, np.argsort(tried.cost, kind="stable")[:wanted])
