@@ -27,19 +27,12 @@ from cpdsl.thresholds import LIMITS
 
 def relaxed_fit(batch: Batch, starts: Starts) -> Starts:
     """Where the bound settles the search, the starts come back converged."""
-    search, stages = _RelaxedSearch(batch, starts), batch.plan.search.stages
-    solved, count = search.solved, len(batch.share(LIMITS.informed_share))
-    if "relaxed_bound" in stages:
-        if bounded := search.bounded():
-            batch.monitor.acted.add("relaxed_bound")
-            return bounded
-        solved = solved.take(np.argsort(solved.cost, kind="stable")[::2][:count])
-    solved = search.separated(solved)
-    warm = search.moved(solved)
-    if "variable_projection" in stages:
-        batch.monitor.acted.add("variable_projection")
-        warm = take(stack([search.projected(solved.best().state), warm]), np.arange(len(starts)))
-    return beginning_with(warm, starts)
+    search = _RelaxedSearch(batch, starts)
+    try:
+        return search.bounded() or beginning_with(search.informed(), starts)
+    except KeyboardInterrupt:  # between two descents
+        batch.monitor.interrupted = True
+        return beginning_with(search.moved(search.separated(search.solved.best())), starts)
 
 
 class _RelaxedSearch:
@@ -52,18 +45,18 @@ class _RelaxedSearch:
             self.pool = Pool(self.relaxed, batch.generators[0])
         self.problem = self.pool.problem if self.pool else self.relaxed
         self.warm_start = WarmStart(batch.problem, self.relaxed, self.relaxation)
+        self.is_bound = "relaxed_bound" in batch.plan.search.stages
         self.solved = self._solved()
 
     def _solved(self) -> Starts:
         stages = self.batch.plan.search.stages
-        is_bound = "relaxed_bound" in stages
-        generators = self.batch.share(1 if is_bound else LIMITS.informed_share)
+        generators = self.batch.share(1 if self.is_bound else LIMITS.informed_share)
         batch = replace(self.batch, problem=self.problem, relaxed=self.problem, generators=generators)
         starts = Starts.fresh(random_state(self.problem, generators))
         for initialiser in (gevd, purest_rows, slice_eigenvectors):
             starts = batch.apply(initialiser, starts) if initialiser.__name__ in stages else starts
         starts = batch.descend(starts)
-        for refiner in (*[redraw_each] * is_bound, redraw_weakest):
+        for refiner in (*[redraw_each] * self.is_bound, redraw_weakest):
             starts = batch.apply(refiner, starts) if refiner.__name__ in stages else starts
         return starts
 
@@ -72,6 +65,8 @@ class _RelaxedSearch:
 
     def bounded(self) -> Starts | None:
         """The best relaxed fit goes on for all that found its components. The others keep their own costs."""
+        if not self.is_bound:
+            return None
         problem, solved, best = self.problem, self.solved, self.solved.best()
         is_alike = congruences(problem, solved.state, int(solved.cost.argmin())) >= LIMITS.same_components
         is_level = at_best(problem, solved.cost)
@@ -80,9 +75,10 @@ class _RelaxedSearch:
             return None
         leader = self.batch.descend(Starts.fresh(self.moved(self.separated(best))))
         most = best.cost[0] * (1 + self._freedom()) + LIMITS.exact * problem.total
-        is_behind = solved.cost > leader.cost[0] * (1 + LIMITS.rival_cost)
+        is_behind = solved.cost > abs(leader.cost[0]) * (1 + LIMITS.rival_cost) + LIMITS.exact * problem.total
         if not (leader.converged[0] and leader.cost[0] <= most and (is_alike | is_behind).all()):
             return None
+        self.batch.monitor.acted.add("relaxed_bound")
         others = replace(self.starts, cost=solved.cost)
         return Starts.join([leader, others]).take(np.where(is_behind, 1 + np.arange(len(solved)), 0))
 
@@ -92,6 +88,18 @@ class _RelaxedSearch:
         free += self.pool.fibres.levels.size if self.pool and self.pool.fibres else 0
         cells = sum(math.prod(term.misfit.cells.weighted.shape) for term in self.problem.data)
         return free / max(cells - free, free)
+
+    def informed(self) -> State:
+        """For half of the starts, or with curves for all."""
+        solved = self.solved
+        if self.is_bound:
+            solved = solved.take(np.argsort(solved.cost, kind="stable")[::2])
+        solved = self.separated(solved)
+        warm = self.moved(solved)
+        if not self.relaxation.curves or self.batch.monitor.interrupted:
+            return warm
+        self.batch.monitor.acted.add("variable_projection")
+        return take(stack([self._projected(solved.best().state), warm]), np.arange(len(self.starts)))
 
     def moved(self, solved: Starts) -> State:
         """To the real problem, with the components of the best in the order that suits it."""
@@ -116,7 +124,7 @@ class _RelaxedSearch:
                 warm[name][start] = values[0]
         return warm
 
-    def projected(self, solved: State) -> State:
+    def _projected(self, solved: State) -> State:
         """The best of many, judged after a few sweeps with all the constraints."""
         batch, starts, warm_start = self.batch, self.starts, self.warm_start
         name, count = self.relaxation.curves, LIMITS.projections
