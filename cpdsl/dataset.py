@@ -11,8 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from cpdsl.errors import Diagnostic
+from cpdsl.kernels.layout import zero_filled
 
 SLAB_BYTES = 32 * 2**20
+CACHED_BYTES = 4 * 2**20  # of a block that several operations in a row find in the cache
 INTERVALS = "intervals(at)"  # among the inputs, where no tensor or known can have this name
 
 
@@ -97,19 +99,20 @@ def survey(values: np.ndarray | Slabs) -> Survey:
     by_first = np.full(shape[0], math.prod(shape[1:]))
     missing: Any = 0
     sum_squares = 0.0
-    for rows, block in slabs(values):
-        squares = np.vdot(block, block).real
-        if np.isnan(squares):
-            holes = np.isnan(block)
-            filled = np.where(holes, 0, block)
-            squares = np.vdot(filled, filled).real
-            by_first[rows] -= np.count_nonzero(holes.reshape(len(block), -1), axis=1)
-            missing = missing + holes.sum(axis=0)
-        sum_squares += float(squares)
+    for rows, slab in slabs(values):
+        for part, block in slabs(slab, CACHED_BYTES):
+            squares = np.vdot(block, block).real
+            if np.isnan(squares):
+                holes = np.isnan(block)
+                filled = zero_filled(block, ~holes)
+                squares = np.vdot(filled, filled).real
+                by_first[rows][part] -= holes.reshape(len(block), -1).sum(axis=1, dtype=np.uint32)
+                missing += holes.sum(axis=0, dtype=np.uint32)
+            sum_squares += float(squares)
     cells = math.prod(shape)
     if np.ndim(missing) == 0:
         return Survey(sum_squares, cells, tuple(np.full(n, cells // max(n, 1)) for n in shape), None)
-    by_cell = shape[0] - missing
+    by_cell = shape[0] - missing.astype(int)
     rest = [np.moveaxis(by_cell, mode, 0).reshape(n, -1).sum(axis=1) for mode, n in enumerate(shape[1:])]
     return Survey(sum_squares, int(by_first.sum()), (by_first, *rest), by_cell)
 

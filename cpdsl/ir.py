@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -60,7 +60,7 @@ class MatrixExpr:
     rows: np.ndarray | None = None
     columns: np.ndarray | None = None
 
-    @property
+    @cached_property
     def unknowns(self) -> tuple[Unknown, ...]:
         return tuple(part for part in self.parts if isinstance(part, Unknown))
 

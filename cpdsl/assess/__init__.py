@@ -7,6 +7,7 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess import statements, warnings
 from cpdsl.assess.chemistry import field_tables, fmax
+from cpdsl.assess.fit import Fit
 from cpdsl.assess.matrices import named_matrices, undetermined_entries
 from cpdsl.assess.noise_levels import noise_tables
 from cpdsl.assess.parameters import fitted_parameters, parameter_table
@@ -16,11 +17,12 @@ from cpdsl.assess.rotation import mixable
 from cpdsl.assess.samples import outliers
 from cpdsl.assess.study_tables import study_tables
 from cpdsl.assess.summands import fitted_baseline, measure_terms, without_baseline
-from cpdsl.assess.tensors import Fit, conditioning
+from cpdsl.assess.tensors import conditioning
 from cpdsl.assess.undetermined import fixed_entries, left_empty
 from cpdsl.assess.views import view, worst_samples
 from cpdsl.dataset import Inputs
 from cpdsl.errors import Diagnostic
+from cpdsl.kernels.threads import one_thread
 from cpdsl.provenance import complete_record, without_local_paths
 from cpdsl.result import FORMAT, Assessment, Finding, Record, Result
 from cpdsl.result.assessment import BaselineFigures, TensorFigures, TermFigures
@@ -33,6 +35,7 @@ _IN_PROCESS = Runtime()
 _SYMPTOMS = {"swapped-rates": ("not-unique",), "open-rates": ("not-unique", "rank-too-high", "degenerate")}
 
 
+@one_thread()
 @np.errstate(over="ignore")  # a ratio to nothing is rightly endless
 def assess(
     model: ir.Model,

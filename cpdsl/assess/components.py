@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess.factors import column_cosines
-from cpdsl.assess.tensors import Fit
+from cpdsl.assess.factors import column_cosines, without_each
+from cpdsl.assess.fit import Fit
 from cpdsl.constraints import Box
 from cpdsl.constraints.kinetics import Kinetics
 from cpdsl.kernels.linalg import TINY
+from cpdsl.kernels.shrinkage import squares
 from cpdsl.result import Edit, Finding
 from cpdsl.result.slices import as_cp
 from cpdsl.thresholds import LIMITS
@@ -33,7 +34,7 @@ def is_fitted(term: ir.Term) -> bool:
 
 
 def degeneracy(fit: Fit) -> Iterator[Finding]:
-    products = np.prod(fit.grams, axis=0)
+    products = fit.gram
     opposed = np.flatnonzero((column_cosines(products).real < LIMITS.opposed).any(axis=0))
     if len(opposed) or products.trace().real > _CANCELLING * products.sum().real > 0:
         which = named(opposed).capitalize() if len(opposed) else "The components"
@@ -74,19 +75,19 @@ def needless(model: ir.Model, fit: Fit, fits: Mapping[str, Fit], leaves_noise: b
         yield lower(f"Nothing in {term.name} is fitted by {named(unused)}.", unused, term.rank - len(unused))
     if len(unused) or others or term.rank == 1:
         return
-    grams = np.array(fit.grams)
-    shares = np.sqrt(fit.weighted_sizes / grams.prod(axis=0).diagonal().real.clip(TINY))
-    grams[0] *= np.outer(shares, shares)
+    grams = fit.grams.copy()
+    shares = np.sqrt(fit.weighted_sizes / np.maximum(fit.gram.diagonal().real, TINY))
+    grams[0] *= shares[:, None] * shares
     rounding = min(2 * fit.loss, 1e5 * fit.rounding) + fit.rounding / 10
     # The squared singular values of each mode's unfolding of the model.
-    energies = np.linalg.eigvals(grams @ _without_each(grams).mT).real
+    energies = np.linalg.eigvals(grams @ without_each(grams).mT).real
     # No tensor needs more components than the product of all but the greatest of its modes' ranks.
     enough = max(math.prod(sorted((energies > rounding).sum(axis=1).tolist())[:-1]), 1)
     if enough < term.rank:
         message = f"{counted(enough, 'component')} would fit {term.name} as well as these {term.rank}."
         yield lower(message, (), enough)
         return
-    limits = np.maximum(_noise_sizes(fit) * leaves_noise, rounding)
+    limits = np.maximum(_noise_sizes(fit) if leaves_noise else np.zeros(term.rank), rounding)
     # No model of lower rank comes nearer than the least energy of any mode.
     doubtful = np.flatnonzero(energies.min(axis=1).max() < limits)
     for component in sorted(doubtful, key=(_distinct_sizes(fit) / limits).item)[:2] if len(doubtful) else ():
@@ -99,20 +100,15 @@ def needless(model: ir.Model, fit: Fit, fits: Mapping[str, Fit], leaves_noise: b
 def _has_unseen_species(model: ir.Model) -> bool:
     """A species that gives no signal needs its component all the same, with a spectrum stated as 0."""
     boxes = (each.rule for each in model.constraints if each.target.rows is None)
-    is_zeroed = any(np.all(box.is_fixed & box.allows_zero) for box in boxes if isinstance(box, Box))
-    return is_zeroed and any(isinstance(each.rule, Kinetics) for each in model.constraints)
+    is_zeroed = (np.all(box.is_fixed & box.allows_zero) for box in boxes if isinstance(box, Box))
+    return any(isinstance(each.rule, Kinetics) for each in model.constraints) and any(is_zeroed)
 
 
 def _distinct_sizes(fit: Fit) -> np.ndarray:
     """The loss that is added when each component is dropped, and one mode is refitted to make up for it."""
-    others = _without_each(np.array([column_cosines(gram) for gram in fit.grams]))
+    others = without_each(column_cosines(fit.grams))
     inflation = np.linalg.inv(others + 1e-12 * np.eye(fit.term.rank)).diagonal(axis1=1, axis2=2).real
     return fit.weighted_sizes / inflation.max(axis=0)
-
-
-def _without_each(grams: np.ndarray) -> np.ndarray:
-    """For each mode, the elementwise product of the other modes' matrices."""
-    return np.array([np.delete(grams, mode, axis=0).prod(axis=0) for mode in range(len(grams))])
 
 
 def _can_spare(grams: np.ndarray, component: int, limit: float) -> bool:
@@ -124,7 +120,7 @@ def _can_spare(grams: np.ndarray, component: int, limit: float) -> bool:
     cross, own, total = kept.T @ grams, kept.T @ grams @ kept, grams.prod(axis=0).sum().real
     for _ in range(_SWEEPS):
         for mode, gram in enumerate(grams):
-            hessian, rhs = (np.delete(each, mode, axis=0).prod(axis=0) for each in (own, cross))
+            hessian, rhs = (math.prod(each[mode - n] for n in range(1, len(grams))) for each in (own, cross))
             mixing = np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal() + TINY), rhs).T
             cross[mode] = mixing.conj().T @ gram
             own[mode] = cross[mode] @ mixing
@@ -144,9 +140,9 @@ def _noise_sizes(fit: Fit) -> np.ndarray:
         return np.zeros(term.rank)
     variance = np.full(term.rank, fit.loss / (observed - free))
     for mode, factor in enumerate(fit.weighted):
-        squares = (np.abs(factor) ** 2).reshape(-1, *factor.shape[-2:]).sum(axis=0)
-        relative = np.nan_to_num(fit.tensor.mean_loss(mode)) * observed / fit.loss
-        variance *= relative @ squares / squares.sum(axis=0).clip(1e-300)
+        shares = squares(factor) if factor.ndim == 2 else squares(factor).sum(axis=0)
+        relative = np.fmax(fit.mean_losses[mode], 0) * (observed / fit.loss)  # 0 for a row without data
+        variance *= relative @ shares / np.maximum(shares.sum(axis=0), 1e-300)
     _, factors = as_cp([], fit.factors, fit.sample)
     # Kept above zero, a component takes half as much from counts.
     return (1 if fit.noise.counts else 2) * variance * sum(math.sqrt(len(factor)) for factor in factors) ** 2

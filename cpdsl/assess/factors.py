@@ -7,6 +7,7 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.kernels.bidiagonal import whitener
+from cpdsl.kernels.shrinkage import squares
 from cpdsl.noise import cell_sd
 from cpdsl.result.slices import evaluated, scaled_factors
 
@@ -54,20 +55,26 @@ def weighted_factors(term: ir.Term, noise: ir.Noise, factors: Sequence[np.ndarra
 
 
 def geometry(factor: np.ndarray) -> Geometry:
-    norms = np.sqrt(np.vecdot(factor.mT, factor.mT).real)[..., None, :]
+    gram = factor.conj().mT @ factor
+    norms = np.sqrt(gram.diagonal(0, -2, -1).real)[..., None, :]
     norms[norms == 0] = 1.0
     left, sizes, right = np.linalg.svd(factor / norms, full_matrices=False)
     kept = sizes > _RANK_TOLERANCE * sizes[..., :1]
-    left = left * kept[..., None, :]
-    inverse = ((left / np.where(kept, sizes, 1.0)[..., None, :]) @ right / norms).conj().mT
-    ranks, rank = kept.sum(axis=-1), factor.shape[-1]
-    gram = (factor.conj().mT @ factor).reshape(-1, rank, rank).sum(axis=0) / max(np.count_nonzero(ranks), 1)
-    leverage = np.vecdot(left, left).real.reshape(-1, factor.shape[-2])
-    leverage = leverage.sum(axis=0) / (leverage > _RANK_TOLERANCE).sum(axis=0).clip(1)
-    return Geometry(gram, inverse, leverage, bool(ranks.max() == rank))
+    inverse = (left @ (right / norms / np.where(kept, sizes, np.inf)[..., None])).conj().mT
+    leverage, ranks = (squares(left) @ kept[..., None])[..., 0], kept.sum(axis=-1)
+    if factor.ndim == 3:
+        gram = gram.sum(axis=0) / max(np.count_nonzero(ranks), 1)
+        leverage = leverage.sum(axis=0) / (leverage > _RANK_TOLERANCE).sum(axis=0).clip(1)
+    return Geometry(gram, inverse, leverage, bool(ranks.max() == factor.shape[-1]))
+
+
+def without_each(grams: np.ndarray) -> np.ndarray:
+    """For each mode, the elementwise product of the other modes' matrices."""
+    modes = np.arange(len(grams))
+    return grams[modes[:, None] - modes[1:]].prod(axis=1)
 
 
 def column_cosines(gram: np.ndarray) -> np.ndarray:
-    norms = np.sqrt(gram.diagonal().real)
+    norms = np.sqrt(gram.diagonal(0, -2, -1).real)[..., None]
     norms[norms == 0] = 1.0
-    return gram / norms / norms[:, None]
+    return gram / norms.mT / norms

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cpdsl.assess.components import named
+from cpdsl.assess.fit import Cause, Excerpt, Fit
 from cpdsl.assess.lookahead import Pattern
-from cpdsl.assess.tensors import Cause, Excerpt, Fit
 from cpdsl.data.raman import band_middles
 from cpdsl.kernels.linalg import unit_columns
 from cpdsl.kernels.matching import cosines
@@ -171,6 +171,11 @@ def scatter(fit: Fit, excerpt: Excerpt, matters: float) -> Iterator[Cause]:
         )
 
 
+def _spread(size: int, count: int) -> np.ndarray:
+    """At most that many rows, evenly from the first to the last."""
+    return np.linspace(0, size - 1, min(count, size)).astype(int)
+
+
 def ridge(fit: Fit) -> Iterator[Cause]:
     """Scatter in EEMs that were loaded without wavelengths: the worst cells of the columns lie on a slant."""
     shape, roles = fit.term.data.shape, fit.tensor.roles
@@ -179,13 +184,13 @@ def ridge(fit: Fit) -> Iterator[Cause]:
         return
     if _wavelengths(fit) or roles.time is not None or fit.loss < _RIDGE_MATTERS * fit.weakest:
         return
-    excerpt = fit.samples(np.unique(np.linspace(0, shape[fit.sample] - 1, 4).astype(int)))
+    down, across = sorted(sides, key=lambda mode: -shape[mode])
+    columns, rows = _spread(shape[across], 30), np.arange(shape[down])[:, None]
+    excerpt = fit.excerpt(fit.rows_of({fit.sample: _spread(shape[fit.sample], 4), across: columns}))
     squares = excerpt.squares.sum(axis=fit.sample)
-    squares = squares if len(squares) >= squares.shape[1] else squares.T
-    columns = np.unique(np.linspace(0, squares.shape[1] - 1, 30).astype(int))
-    squares, rows = squares[:, columns], np.arange(len(squares))[:, None]
+    squares = squares if down < across else squares.T
     tops, reach = squares.argmax(axis=0), max(1.0, 0.03 * len(rows))
-    first, second = np.triu_indices(len(columns), 1)
+    first, second = np.nonzero(columns[:, None] < columns)
     slopes = (tops[second] - tops[first]) / (columns[second] - columns[first])
     lines = tops[first, None] + slopes[:, None] * (columns - columns[first, None])
     hits = np.abs(lines - tops) <= reach

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpdsl.assess.tensors import Fit
+from cpdsl.assess.fit import Fit
 from cpdsl.result import Finding, Result, Table
 
 _OVERDISPERSED = 2.0  # error bars are then 40% too short

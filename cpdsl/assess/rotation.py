@@ -11,8 +11,8 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.components import is_fitted, named, partners
+from cpdsl.assess.fit import Fit
 from cpdsl.assess.precision import WIDE
-from cpdsl.assess.tensors import Fit
 from cpdsl.assess.undetermined import variances
 from cpdsl.constraints import Box, Rule, Sum
 from cpdsl.constraints.shapes import Shape
@@ -36,10 +36,9 @@ def mixable(model: ir.Model, fit: Fit, unknowns: Mapping[str, np.ndarray]) -> It
     if np.iscomplexobj(sides[0]) or np.iscomplexobj(sides[1]):
         return
     fitted = as_cp([], fit.factors, fit.sample)[1]
-    level = (fit.sse + 1e-12 * term.data.survey.sum_squares) / term.data.survey.observed
     sizes = np.array([np.linalg.norm(side, axis=0) for side in sides])
     noise = [
-        _NOISE * np.sqrt(level * variances(other.T @ other)) * size / np.linalg.norm(own, axis=0)
+        _NOISE * np.sqrt(fit.variance * variances(other.T @ other)) * size / np.linalg.norm(own, axis=0)
         for own, other, size in zip(fitted, fitted[::-1], sizes, strict=True)
     ]
     has_closure = [any(isinstance(rule, Sum) and rule.along == "row" for _, rule in own) for own in rules]

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cpdsl.assess.factors import without_each
+from cpdsl.assess.fit import Cause, Fit, median
 from cpdsl.assess.spikes import selection
-from cpdsl.assess.tensors import Cause, Fit, median
+from cpdsl.losses import MEDIAN_TO_SD
 from cpdsl.result import Edit, Finding
 from cpdsl.result.assessment import Outlier
 from cpdsl.wording import listed
@@ -20,11 +22,11 @@ def usual_and_limit(mean_losses: np.ndarray, floor: float) -> tuple[float, float
     """That of a typical row, and that above which a row stands out. Under `floor` lies rounding."""
     logs = np.log(np.maximum(mean_losses, floor or 1e-300))
     middle = median(logs)
-    return np.exp(middle), np.exp(middle + max(np.log(4), 3.5 * 1.4826 * median(np.abs(logs - middle))))
+    return np.exp(middle), np.exp(middle + max(np.log(4), 3.5 * MEDIAN_TO_SD * median(np.abs(logs - middle))))
 
 
 def _losses(fit: Fit) -> tuple[np.ndarray, float, float]:
-    losses = fit.tensor.mean_loss(fit.sample)
+    losses = fit.mean_losses[fit.sample]
     return losses, *usual_and_limit(losses, fit.rounding / max(fit.term.data.survey.observed, 1))
 
 
@@ -40,7 +42,7 @@ def outliers(fit: Fit) -> tuple[Outlier, ...]:
     leverage, (losses, usual, limit) = fit.tensor.leverage[mode], _losses(fit)
     badness = {
         "residual": np.log(np.maximum(losses / usual, 1e-300)) / np.log(limit / usual),
-        "leverage": leverage / max(3 * np.nanmean(leverage), 0.2),
+        "leverage": leverage / max(3 * leverage[fit.tensor.observed[mode] > 0].mean(), 0.2),
     }
     worst = np.maximum(*badness.values())
     flagged = np.argsort(-worst, kind="stable")[: np.count_nonzero(worst > 1)]
@@ -59,8 +61,10 @@ def _signals(fit: Fit) -> np.ndarray:
     """The mean square of each sample's weighted model; NaN for a sample without data."""
     mode, shape = fit.sample, fit.term.data.shape
     scores = fit.weighted[mode] * np.sqrt(fit.coverage)
-    others = np.prod([gram for at, gram in enumerate(fit.grams) if at != mode], axis=0)
-    signals = np.vecdot(scores @ others.T, scores).real.clip(0) * shape[mode] / fit.term.data.survey.observed
+    others = without_each(fit.grams)[mode]
+    signals = (
+        np.maximum(np.vecdot(scores @ others.T, scores).real, 0) * shape[mode] / fit.term.data.survey.observed
+    )
     return np.where(fit.seen[mode], signals, np.nan)
 
 
@@ -69,9 +73,11 @@ def strays(fit: Fit) -> Iterator[Cause]:
     if not _has_enough(fit):
         return
     mode, (losses, usual, _) = fit.sample, _losses(fit)
-    shares = losses / _signals(fit).clip(1e-300)
+    if not (is_far := losses > _STRAY * usual).any():
+        return
+    shares = losses / np.maximum(_signals(fit), 1e-300)
     least = max(_HARMFUL, _STRAY * median(shares))
-    if len(rows := np.flatnonzero((losses > _STRAY * usual) & (shares > least))):
+    if len(rows := np.flatnonzero(is_far & (shares > least))):
         is_few = len(rows) <= max(2, len(losses) / 10)  # many are likely to have a cause in common
         gain = is_few * losses[rows] @ fit.tensor.observed[mode][rows]
         yield Cause(gain, outlying(fit, rows[np.argsort(-losses[rows], kind="stable")]))
@@ -93,16 +99,13 @@ def outlying(fit: Fit, rows: np.ndarray) -> Finding:
 
 def without_signal(fit: Fit) -> Iterator[Finding]:
     """Samples whose model is no larger than what its free numbers would find in their noise (an F test)."""
-    mode, signals = fit.sample, _signals(fit)
-    if np.isnan(signals).all() or not fit.tensor.roles.has_samples:
+    if not fit.tensor.roles.has_samples:
         return
+    mode, signals = fit.sample, _signals(fit)
     free = fit.term.rank * max(factor.shape[1] if factor.ndim == 3 else 1 for factor in fit.factors)
-    by_chance = (
-        (free + 4 * np.sqrt(2 * free) + 4) * fit.tensor.mean_loss(mode) / fit.tensor.observed[mode].clip(1)
-    )
-    typical = median(signals / by_chance.clip(1e-300))
+    by_chance = (free + 4 * (2 * free) ** 0.5 + 4) * fit.mean_losses[mode] / fit.tensor.observed[mode]
     rows = np.flatnonzero(signals <= by_chance)
-    if len(rows) and typical > _CLEAR:
+    if len(rows) and median(signals / by_chance.clip(1e-300)) > _CLEAR:
         names = fit.names(rows)
         message = (
             f"None of the components of {fit.term.name} rises above the noise in {fit.term.modes[mode]}"

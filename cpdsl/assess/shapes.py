@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess.lookahead import loss_of, refitted, sampled
-from cpdsl.assess.tensors import Fit
+from cpdsl.assess.fit import Fit
+from cpdsl.assess.lookahead import LeastSquares, sampled
 from cpdsl.constraints.parametric import Parametric
 from cpdsl.result import Finding
 from cpdsl.result.slices import as_cp, multiply_out, sliced_mode
@@ -42,14 +42,10 @@ def _misshapen(model: ir.Model, fit: Fit, beside: Sequence[Fit]) -> Iterator[Fin
         tensors, factors = as_cp([excerpt.weights, excerpt.residual], joined, fit.sample)
         if (sliced := sliced_mode(excerpt.factors)) is not None:
             mode = int(mode not in (sliced, fit.sample))
-        (weights, residual), rank = tensors, factors[0].shape[1]
-        cells = np.count_nonzero(np.moveaxis(weights, mode, 0).reshape(len(factors[mode]), -1), axis=1)
-        spare = (cells - rank).clip(0).sum() / max(cells.sum(), 1)
-        data, loss = residual + multiply_out(factors), loss_of(residual, weights)
-        kept, left = (
-            loss_of(data - multiply_out(refitted(data, weights, factors, _SWEEPS, held)), weights)
-            for held in (mode, None)
-        )
+        als, residual = LeastSquares(tensors[0]), tensors[1]
+        data, loss = residual + multiply_out(factors), als.loss(residual)
+        kept, left = (als.left(data, factors, _SWEEPS, held) for held in ([mode], []))
+        spare = als.spare(mode, factors[0].shape[1])
         gain = kept - left / spare if spare > _MOST else 0.0
         if gain > max(_MOST * loss, _MATTERS * fit.weakest):
             message = (

@@ -7,10 +7,11 @@ import numpy as np
 
 from cpdsl import tree
 from cpdsl.assess.components import named
-from cpdsl.assess.tensors import Excerpt, Fit, median
+from cpdsl.assess.fit import Excerpt, Fit, median
 from cpdsl.data.spikes import spikes_in
+from cpdsl.kernels import shrinkage
 from cpdsl.result import Edit, Finding
-from cpdsl.result.slices import multiply_out
+from cpdsl.result.slices import by_column, multiply_out
 from cpdsl.wording import listed
 
 _FEW = 6  # cells
@@ -22,19 +23,14 @@ _MATTERS = 0.05  # of what the weakest component adds to an average sample
 def spikes(fit: Fit, worst: Sequence[Excerpt]) -> Iterator[Finding]:
     """`worst` are the samples that are fitted worst."""
     sample, shape = fit.sample, fit.term.data.shape
-    if np.prod(shape) < _SMALLEST_SAMPLE * shape[sample] or not fit.can_read_samples:
+    if math.prod(shape) < _SMALLEST_SAMPLE * shape[sample] or not fit.can_read_samples:
         return
     found, components = [], []
-    squares = [np.abs(factor) ** 2 for factor in fit.factors]
-    peak_shares = np.prod(
-        [
-            (s.max(axis=-2) / s.sum(axis=-2).clip(1e-300)).reshape(-1, s.shape[-1]).max(axis=0)
-            for s in squares
-        ],
-        axis=0,
-    )
+    columns = [shrinkage.squares(each) for each in by_column(fit.factors)]
+    shares = (each.max(axis=-1) / np.maximum(each.sum(axis=-1), 1e-300) for each in columns)
+    peak_shares = math.prod(own if own.ndim == 1 else own.max(axis=0) for own in shares)
     for component in np.flatnonzero(peak_shares > 0.5 / _FEW):
-        excerpt = fit.samples([squares[sample][:, component].argmax()])
+        excerpt = fit.samples([columns[sample][component].argmax()])
         own = multiply_out([factor[..., [component]] for factor in excerpt.factors], fit.sample)
         own = np.abs(own) ** 2 * (excerpt.weights > 0)
         is_few = np.sort(own, axis=None)[-_FEW:].sum() > _NEARLY_ALL * fit.sizes[component]
@@ -42,7 +38,7 @@ def spikes(fit: Fit, worst: Sequence[Excerpt]) -> Iterator[Finding]:
             found.append(spike)
             components.append(component)
     least = _MATTERS * fit.weakest / shape[sample]
-    usual = median(fit.tensor.mean_loss(sample)) / fit.sparseness
+    usual = median(fit.mean_losses[sample]) / fit.sparseness
     for excerpt in () if found or fit.noise.robust else worst:
         if excerpt.squares.max() > max(least / _FEW, 50 * usual, fit.rounding):
             spike = _spike(fit, excerpt, excerpt.squares)

@@ -12,8 +12,8 @@ from cpdsl import ir
 from cpdsl.assess import fluorescence, samples
 from cpdsl.assess.components import named
 from cpdsl.assess.factors import geometry
-from cpdsl.assess.lookahead import Pattern, loss_of, refitted, regressed, sampled, strongest_pattern
-from cpdsl.assess.tensors import Cause, Excerpt, Fit
+from cpdsl.assess.fit import Cause, Excerpt, Fit
+from cpdsl.assess.lookahead import LeastSquares, Pattern, sampled
 from cpdsl.constraints.shifted import can_shift
 from cpdsl.data.readers.names import kind_of
 from cpdsl.kernels.linalg import TINY, is_smooth, unit_columns
@@ -41,29 +41,31 @@ def cause_of_residuals(model: ir.Model, fit: Fit) -> tuple[list[Finding], bool]:
     excerpt = sampled(fit)
     (weights, residual), _ = as_cp([excerpt.weights, excerpt.residual], excerpt.factors, fit.sample)
     causes = [*samples.strays(fit), *fluorescence.scatter(fit, excerpt, MATTERS), *fluorescence.ridge(fit)]
-    pattern = strongest_pattern(residual, weights)
+    als = LeastSquares(weights)
+    pattern = als.strongest_pattern(residual)
     if pattern.significance > 1 and fit.term.rank <= _HIGHEST_RANK:
-        causes += [*_shifts(model, fit, excerpt), *_missing_component(fit, excerpt, pattern)]
+        causes += [*_shifts(model, fit, excerpt), *_missing_component(fit, excerpt, als, pattern)]
     if causes:
         return [max(causes, key=lambda cause: cause.gain).finding], False
     return [], pattern.significance < _PATTERNED
 
 
-def _missing_component(fit: Fit, excerpt: Excerpt, pattern: Pattern) -> Iterator[Cause]:
-    (data, weights), factors = as_cp([excerpt.data, excerpt.weights], excerpt.factors, fit.sample)
-    more, loss = (
-        [np.hstack(pair) for pair in zip(factors, pattern.factors, strict=True)],
-        excerpt.squares.sum(),
-    )
+def _missing_component(fit: Fit, excerpt: Excerpt, als: LeastSquares, pattern: Pattern) -> Iterator[Cause]:
+    (data,), factors = as_cp([excerpt.data], excerpt.factors, fit.sample)
+    more = [np.concatenate(pair, axis=1) for pair in zip(factors, pattern.factors, strict=True)]
+    loss = excerpt.squares.sum()
     for sweeps, leniency in ((2, 2), (10, 1)):  # most fits are let off after the first, short round
-        more = refitted(data, weights, more, sweeps)
+        more = als.refitted(data, more, sweeps)
         left = data - multiply_out(more)
         if leniency == 1:  # what constraints and penalties leave is not the rank's fault
-            loss = loss_of(data - multiply_out(refitted(data, weights, factors, 6)), weights)
-        gain, following = loss - loss_of(left, weights), strongest_pattern(left, weights)
-        size, gap = leniency * gain / fit.weakest, leniency**2 * gain / (following.gain or TINY)
-        is_large = size > MATTERS and (gap > _GAP or leniency * gain > _MOST * loss)
-        if not (is_large or (size > _TRACE and gap > 3 * _GAP)):
+            loss = als.left(data, factors, 6)
+        gain = loss - als.loss(left)
+        if (size := leniency * gain / fit.weakest) <= _TRACE:
+            return
+        if is_large := size > MATTERS and leniency * gain > _MOST * loss:
+            continue
+        gap = leniency**2 * gain / (als.strongest_pattern(left).gain or TINY)
+        if not ((is_large := size > MATTERS and gap > _GAP) or gap > 3 * _GAP):
             return
     rank, sample = fit.term.rank, fit.sample
     if not is_large and data.ndim == excerpt.data.ndim and fluorescence.is_shadow(fit, factors, pattern):
@@ -99,7 +101,9 @@ def _elution_mode(fit: Fit) -> int | None:
     """Of a three-way tensor: a mode of time, besides that of the samples."""
     term, sample = fit.term, fit.sample
     times = [at for at, mode in enumerate(term.modes) if kind_of(mode) == "time" and at != sample]
-    return fit.tensor.roles.time or (times[0] if times and len(term.modes) == 3 else None)
+    if fit.tensor.roles.time is not None:
+        return fit.tensor.roles.time
+    return times[0] if times and len(term.modes) == 3 else None
 
 
 def _moving_modes(fit: Fit) -> list[int]:
@@ -138,10 +142,10 @@ def _shifts(model: ir.Model, fit: Fit, excerpt: Excerpt) -> Iterator[Cause]:
             np.moveaxis(each, spectrum, -1).reshape(-1, spectra.shape[1])
             for each in (excerpt.weights, excerpt.residual)
         )
-        changes = regressed(weights * residual, weights, spectra)
-        cells = np.count_nonzero(weights, axis=1)
-        spare = (cells - fit.term.rank).clip(0).sum() / cells.sum()  # the share of noise that would stay
-        gain = loss - loss_of(residual - changes @ spectra, weights) / spare if spare > _MOST / 2 else 0
+        als, scores = LeastSquares(weights), np.zeros((len(weights), len(spectra)))
+        changes, _ = als.refitted(residual, [scores, spectra.T], 1, held=[1])
+        spare = als.spare(0, fit.term.rank)
+        gain = loss - als.loss(residual - changes @ spectra) / spare if spare > _MOST / 2 else 0
         if gain > max(least, _MOST * loss) and spectrum not in fit.noise.covariance:
             sizes = (np.abs(changes) ** 2 * (weights @ np.abs(spectra.T) ** 2)).sum(axis=0)
             moved, edit = np.flatnonzero(sizes > 0.1 * sizes.max()), _let_vary(model, fit, mode)

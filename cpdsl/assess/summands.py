@@ -10,8 +10,9 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.factors import fitted_factors
+from cpdsl.assess.fit import Fit
 from cpdsl.assess.roles import roles
-from cpdsl.assess.tensors import Fit, measure
+from cpdsl.assess.tensors import measure
 from cpdsl.data.prepare.slabwise import mapped
 from cpdsl.dataset import Dataset
 from cpdsl.result import FittedBaseline

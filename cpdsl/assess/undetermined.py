@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from cpdsl.assess.components import is_fitted, named
-from cpdsl.assess.tensors import Fit, median
+from cpdsl.assess.fit import Fit, median
 from cpdsl.dataset import SLAB_BYTES
 from cpdsl.result import Finding, NamedMatrix, SlicedMatrix
-from cpdsl.result.slices import row_information, whole_information
+from cpdsl.result.slices import row_information, take_rows, whole_information
 from cpdsl.wording import listed
 
 
@@ -37,7 +37,7 @@ def undetermined(variance: np.ndarray, usual: np.ndarray, scores: np.ndarray) ->
 def fixed_entries(fit: Fit, by_score: bool) -> list[np.ndarray]:
     """For each factor, the entries that this tensor's cells fix. One column stands for whole rows."""
     fixed = [rows[:, None] for rows in fit.seen]
-    if by_score and is_fitted(fit.term):
+    if by_score and is_fitted(fit.term) and fit.term.data.survey.observed_by_cell is not None:
         fixed[fit.sample] = fixed[fit.sample] & ~_open_scores(fit)
     return fixed
 
@@ -53,12 +53,11 @@ def _open_scores(fit: Fit) -> np.ndarray:
     level = median(fit.tensor.residual[mode] / fit.tensor.observed[mode].clip(1))
     level += 1e-12 * fit.term.data.survey.sum_squares / fit.term.data.survey.observed
     usual = level * variances(whole_information(fit.factors, mode)) / fit.coverage.clip(1e-150, 1)
-    for rows in np.array_split(suspects, min(len(suspects), 1 + 64 * cells * len(suspects) // SLAB_BYTES)):
-        excerpt = fit.samples(rows)
-        gram = row_information(excerpt.weights > 0, excerpt.factors, mode, fit.sample)
-        is_open[rows] = undetermined(
-            level * variances(gram), usual, np.delete(fit.factors[mode], suspects, 0)
-        )
+    others = np.delete(fit.factors[mode], suspects, 0)
+    for own in np.array_split(suspects, min(len(suspects), 1 + 64 * cells * len(suspects) // SLAB_BYTES)):
+        rows = fit.rows_of({mode: own})
+        gram = row_information(~np.isnan(fit.cells(rows)), take_rows(fit.factors, rows, mode), mode, mode)
+        is_open[own] = undetermined(level * variances(gram), usual, others)
     return is_open
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from cpdsl.assess.components import named
+from cpdsl.assess.fit import Fit
 from cpdsl.assess.precision import WIDE
-from cpdsl.assess.tensors import Fit
 from cpdsl.assess.undetermined import variances
-from cpdsl.dataset import slab_ranges
+from cpdsl.dataset import CACHED_BYTES, slabs
 from cpdsl.result import Finding
-from cpdsl.result.slices import row_information
+from cpdsl.result.slices import row_information, take_rows
 
 _SUSPECT = 0.5  # a component's mean square in the observed cells, over that in all; only then is it examined
 
@@ -37,15 +37,13 @@ def relative_errors(fit: Fit) -> np.ndarray:
     modes = [n for n, expr in enumerate(fit.term.factors) if expr.unknowns and not fit.term.varies(n)]
     # One sample's open scores say nothing of the component, and have a warning of their own.
     modes = [n for n in modes if n != fit.sample or not fit.tensor.roles.has_samples]
-    grams = {n: np.zeros((data.shape[n], rank, rank), fit.grams[0].dtype) for n in modes}
-    for rows in slab_ranges(data.values):
-        excerpt = fit.excerpt([np.arange(rows.start, rows.stop), *map(np.arange, data.shape[1:])])
-        is_seen = excerpt.weights > 0
+    grams = {n: np.zeros((data.shape[n], rank, rank), fit.grams.dtype) for n in modes}
+    for rows, block in slabs(data.values, CACHED_BYTES):
+        is_seen, factors = 1.0 - np.isnan(block), take_rows(fit.factors, [rows], fit.sample)
         for mode, gram in grams.items():
-            gram[slice(None) if mode else rows] += row_information(is_seen, excerpt.factors, mode, fit.sample)
-    level = (fit.sse + 1e-12 * data.survey.sum_squares) / data.survey.observed
+            gram[slice(None) if mode else rows] += row_information(is_seen, factors, mode, fit.sample)
     squares = [
-        level
+        fit.variance
         * variances(gram[fit.seen[n]]).sum(axis=0)
         / (np.abs(fit.factors[n]) ** 2).sum(axis=0).clip(1e-150)
         for n, gram in grams.items()

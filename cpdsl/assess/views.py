@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cpdsl.assess.tensors import Excerpt, Fit
+from cpdsl.assess.fit import Excerpt, Fit
 from cpdsl.dataset import Dataset
 from cpdsl.result import SampleView
 from cpdsl.result.slices import multiply_out, take_rows
@@ -25,7 +25,7 @@ def view(fit: Fit, excerpt: Excerpt, whole: Dataset) -> SampleView:
     """`whole` is the data before the other terms of a sum were taken off."""
     tensor, roles = fit.tensor, fit.tensor.roles
     (row,) = excerpt.rows[roles.sample]
-    axes = [fit.term.data.axes_of_slices(mode, roles.sample)[row] for mode in range(len(tensor.modes))]
+    axes = [whole.axes_of_slices(mode, roles.sample)[row] for mode in range(len(tensor.modes))]
     others = [mode for mode in range(len(axes)) if mode != roles.sample]
     drawn = sorted(sorted(others, key=lambda mode: -axes[mode].size)[:2])
     if roles.emission is not None and roles.excitation is not None:
@@ -45,8 +45,8 @@ def view(fit: Fit, excerpt: Excerpt, whole: Dataset) -> SampleView:
     data = np.where(holes, np.nan, excerpt.data[tuple(cuts)])
     model = multiply_out(take_rows(excerpt.factors, cuts, fit.sample), fit.sample)
     if whole is not fit.term.data:
-        given = replace(fit, term=replace(fit.term, data=whole)).excerpt(excerpt.rows).data
-        others = (given - excerpt.data)[tuple(cuts)]
+        given = replace(fit, term=replace(fit.term, data=whole)).cells(excerpt.rows)
+        others = np.nan_to_num((given - excerpt.data)[tuple(cuts)])
         data, model = data + others, model + others
 
     if roles.spectrum is not None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess import components, fluorescence, samples, structure
+from cpdsl.assess.fit import Excerpt, Fit
 from cpdsl.assess.noise_levels import overdispersed
 from cpdsl.assess.shapes import misshapen
 from cpdsl.assess.spikes import spikes
-from cpdsl.assess.tensors import Excerpt, Fit
 from cpdsl.assess.unseen import unseen
 from cpdsl.assess.views import worst_samples
 from cpdsl.result import Finding, NamedMatrix, SlicedMatrix

@@ -13,9 +13,16 @@ from cpdsl.kernels.shrinkage import Bound, ratio
 
 def _compact(bound: Bound) -> Bound:
     array = np.asarray(bound, float)
+    if not array.ndim:
+        return float(array)
     if array.size and (array == array.flat[0]).all():
         return float(array.flat[0])
     return np.atleast_2d(array).copy()
+
+
+def _any(flags: np.ndarray | np.bool_ | bool) -> bool:
+    """Most bounds are numbers, on which NumPy's own takes thirty times as long."""
+    return bool(flags.any() if isinstance(flags, np.ndarray) else flags)
 
 
 class Box(Rule):
@@ -30,15 +37,15 @@ class Box(Rule):
         self.lower, self.upper = lower, upper = _compact(lower), _compact(upper)
         self.imaginary = _compact(imaginary)
         self.is_fixed = np.equal(lower, upper)
-        self._has_lower, self._has_upper = bool(np.any(lower > -np.inf)), bool(np.any(upper < np.inf))
-        self._is_complex = bool(np.any(self.imaginary))
+        self._has_lower, self._has_upper = _any(lower > -np.inf), _any(upper < np.inf)
+        self._is_complex = _any(self.imaginary != 0)
         self.is_open = not (self._has_lower or self._has_upper)
-        self.is_empty = bool(np.any((lower > upper) | (lower == np.inf) | (upper == -np.inf)))
-        self.is_nonnegative = bool(np.all(lower >= 0)) and not self._is_complex
-        self.is_uniform = not any(np.ndim(bound) for bound in self._bounds)
+        self.is_empty = _any((lower > upper) | (lower == np.inf) | (upper == -np.inf))
+        self.is_nonnegative = not (_any(lower < 0) or self._is_complex)
+        self.is_uniform = not any(isinstance(bound, np.ndarray) for bound in self._bounds)
         self.allows_zero = np.logical_and(lower <= 0, upper >= 0) & (self.imaginary == 0)
-        self.scale_free = self.is_cone = all(np.all((b == 0) | np.isinf(b)) for b in self._bounds)
-        self.sign_free = bool(np.all(lower == -upper)) and not self._is_complex
+        self.scale_free = self.is_cone = not any(_any((b != 0) & (abs(b) < np.inf)) for b in self._bounds)
+        self.sign_free = not (_any(lower != -upper) or self._is_complex)
         self.order_free = all(
             np.all(bound == bound[..., :1, :]) for bound in self._bounds if isinstance(bound, np.ndarray)
         )
@@ -60,8 +67,7 @@ class Box(Rule):
             return "free"
         if self.is_fixed.all():
             return "fixed"
-        lower, upper = np.broadcast_arrays(self.lower, self.upper)
-        lowers, uppers = lower[~self.is_fixed], upper[~self.is_fixed]
+        lowers, uppers = (np.full(self.is_fixed.shape, b)[~self.is_fixed] for b in (self.lower, self.upper))
         low, high = lowers[0], uppers[0]
         if (lowers != low).any() or (uppers != high).any():
             words = "bounded"

@@ -1,11 +1,13 @@
 """Small dense algebra on stacks of matrices, `[..., column, row]`."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 
 from cpdsl.kernels.bidiagonal import Whitener
+from cpdsl.kernels.layout import squarest
 
 TINY = 1e-290
 
@@ -39,12 +41,31 @@ def khatri_rao(factors: Sequence[np.ndarray]) -> np.ndarray:
     return reduce(lambda a, b: (a[..., :, None] * b[..., None, :]).reshape(*a.shape[:-1], -1), factors)
 
 
+def mttkrps(tensor: np.ndarray, factors: Sequence[np.ndarray], modes: Sequence[int]) -> Iterator[np.ndarray]:
+    """The MTTKRP of each of these ascending modes, with the factors as they are when it is asked for.
+
+    The modes on one side of the squarest unfolding share its product with the other side (a dimension tree).
+    """
+    shape, split = tensor.shape, squarest(tensor.shape)
+    matrix = tensor.reshape(math.prod(shape[:split]), -1)
+    for first, end, far in ((0, split, slice(split, None)), (split, len(shape), slice(split))):
+        if near := [mode for mode in modes if first <= mode < end]:
+            shared = khatri_rao(factors[far]) @ (matrix if first else matrix.T)
+        for mode in near:
+            sums, count = shared, len(shared)
+            if before := factors[first:mode]:
+                sums = khatri_rao(before)[:, None] @ sums.reshape(count, math.prod(shape[first:mode]), -1)
+            if after := factors[mode + 1 : end]:
+                sums = sums.reshape(count, shape[mode], -1) @ khatri_rao(after)[..., None]
+            yield sums.reshape(count, -1)
+
+
 def along_mode(matrix: Whitener, tensor: np.ndarray, mode: int) -> np.ndarray:
     """Multiply every fibre of one mode by the matrix."""
     before, after = tensor.shape[:mode], tensor.shape[mode + 1 :]
     if not after:
         return (tensor.reshape(-1, tensor.shape[-1]) @ matrix.T).reshape(*before, -1)
-    folded = tensor.reshape(int(np.prod(before)), tensor.shape[mode], -1)
+    folded = tensor.reshape(math.prod(before), tensor.shape[mode], -1)
     return (matrix @ folded).reshape(*before, -1, *after)
 
 

@@ -25,7 +25,7 @@ def _blas() -> ThreadpoolController:
 def one_thread() -> Iterator[None]:
     token = _USUAL.set(max((library.num_threads for library in _blas().lib_controllers), default=1))
     try:
-        with _blas().limit(limits=1):
+        with _blas().limit(limits=1) if _USUAL.get() > 1 else nullcontext():
             yield
     finally:
         _USUAL.reset(token)

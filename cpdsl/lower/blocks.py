@@ -10,6 +10,7 @@ import numpy as np
 
 from cpdsl.constraints import Box, Rule, Sparse, Sum, combine
 from cpdsl.constraints.block_separable import BlockSeparableRule, parametric_parts
+from cpdsl.constraints.box import OPEN
 from cpdsl.constraints.curves import Vandermonde
 from cpdsl.constraints.parametric import Parametric
 from cpdsl.constraints.shifted import Shifted
@@ -93,7 +94,7 @@ def _in_order(model: Model) -> list[Unknown]:
 def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
     mine = [r for r in model.constraints if unknown in r.target.unknowns and r.rule.enforced]
     tied = [(term, found) for term in model.terms if (found := layout_of(term).slice_rule(unknown))]
-    term, (slices, slice_rule, padding) = tied[0] if tied else (model.terms[0], (None, None, Box()))
+    term, (slices, slice_rule, padding) = tied[0] if tied else (model.terms[0], (None, None, OPEN))
     if slice_rule:
         slice_rule, met = slice_rule.absorbing([each.rule for each in mine])
         mine = [each for each in mine if each.rule not in met]
@@ -134,7 +135,7 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
     if any(isinstance(r.rule, Sparse) and r.rule.along == "column" for r in counts) and box.allows_zero.all():
         box, on_products = _screen_atoms(counts, box, on_products)
         block = replace(block, update="pursuit", atom_rules=(*_tightest(counts), box))
-        rest = layers(unknown, [r for r in direct if r not in counts and not isinstance(r.rule, Box)], Box())
+        rest = layers(unknown, [r for r in direct if r not in counts and not isinstance(r.rule, Box)], OPEN)
         return replace(block, admm_constraints=_block_constraints(unknown, rest, on_products))
 
     own = layers(unknown, direct, box)
@@ -175,6 +176,8 @@ def _refuse_curves(constraints: Sequence[Constraint], other: str, remedy: str) -
 
 def _is_parametric(layer: Rule, shape: tuple[int, int], has_row_map: bool) -> bool:
     """Whatever its parametric rules leave must suit HALS."""
+    if isinstance(layer, Box):
+        return False
     parametric, others = parametric_parts(layer, shape)
     is_by_column = not others or others.splits_by in ("entry", "column")
     return bool(parametric) and is_by_column and not (has_row_map and isinstance(layer, BlockSeparableRule))
@@ -189,6 +192,8 @@ def _sign(boxes: Sequence[Box]) -> int:
 
 
 def _anchors(box: Box, unknown: Unknown) -> np.ndarray | None:
+    if box.is_cone:
+        return None
     is_held = box.is_fixed | (np.isfinite(box.lower) & np.isfinite(box.upper) & ~box.allows_zero)
     middle = (np.where(is_held, box.lower, 0) + np.where(is_held, box.upper, 0)) / 2
     return np.broadcast_to(middle, unknown.shape[::-1]) if middle.any() else None

@@ -1,5 +1,6 @@
 """The scale, sign and order in which factors are reported, wherever the model leaves them free."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ import numpy as np
 
 from cpdsl.constraints import Sparse
 from cpdsl.ir import Constraint, MatrixExpr, Unknown
+from cpdsl.kernels.linalg import column_norms
 from cpdsl.lower.exprs import all_or, selects_entries
 from cpdsl.lower.indeterminacies import Column, Indeterminacies, factor_names
 from cpdsl.lower.slice_signs import orient_slices
@@ -116,11 +118,12 @@ def reported_column(column: Column, indeterminacies: Indeterminacies) -> MatrixE
     """The column as the result reports it, without rows that nothing determines."""
     use = column.uses[0]
     name, expr = indeterminacies.factor(use)
-    own = expr.take(columns=np.array([use.component]))
     is_bridged = (
         len(expr.parts) > 1 or column.penalties or any(r.rule.splits_by == "matrix" for r, _ in column.rules)
     )
-    return own if is_bridged else own.take(np.arange(own.shape[0])[indeterminacies.observed_rows(name)])
+    return expr.take(
+        None if is_bridged else indeterminacies.observed_rows.get(name), np.array([use.component])
+    )
 
 
 def _factor_column(column: Column, indeterminacies: Indeterminacies, values: Values) -> np.ndarray:
@@ -187,8 +190,8 @@ def _sort(values: Values, indeterminacies: Indeterminacies, deferred: Sequence[C
     seen: set[Column] = set()
     for number, term in enumerate(model.terms):
         exprs = [model.matrices[name].expr for name in factor_names(term)]
-        sizes = np.prod([np.linalg.norm(expr.evaluate(values), axis=0) for expr in exprs], axis=0)
-        for component, size in enumerate(sizes):
+        sizes = math.prod(column_norms(expr.evaluate(values).T)[:, 0] for expr in exprs)
+        for component, size in enumerate(np.asarray(sizes)):
             bundle = _bundle(indeterminacies.components[number, component], indeterminacies, links)
             if not seen.intersection(bundle) and all(
                 _can_trade(column, indeterminacies, links) for column in bundle

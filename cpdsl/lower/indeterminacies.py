@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class Indeterminacies:
             if found is None or unknown is not found[0]:
                 for column in self.columns[unknown.name]:
                     column.is_mixed = True
-        return [self.columns[found[0].name][index] for index in found[1]] if found else []
+        return [self.columns[found[0].name][index] for index in found[1].tolist()] if found else []
 
     def in_use(self) -> list[Column]:
         return [column for columns in self.columns.values() for column in columns if column.uses]
@@ -99,15 +100,16 @@ class Indeterminacies:
         name = factor_names(self.model.terms[use.term])[use.factor]
         return name, self.model.matrices[name].expr
 
-    def observed_rows(self, name: str) -> np.ndarray | slice:
-        """The rows of a factor for which some tensor has data."""
-        seen = np.zeros(self.model.matrices[name].expr.shape[0], bool)
+    @cached_property
+    def observed_rows(self) -> dict[str, np.ndarray]:
+        """The rows for which some tensor has data, of each factor that has others too."""
+        seen: dict[str, np.ndarray] = {}
         for term in self.model.terms:
-            for mode in (mode for mode, own in enumerate(term.factor_names) if own == name):
-                has_data, rows = term.data.survey.observed_by_row[mode] > 0, term.factor_rows[mode]
+            for mode, (name, rows) in enumerate(zip(term.factor_names, term.factor_rows, strict=True)):
                 if not term.varies(mode):
-                    seen[slice(None) if rows is None else rows] |= has_data
-        return seen if seen.any() else slice(None)
+                    own = seen.setdefault(name, np.zeros(self.model.matrices[name].expr.shape[0], bool))
+                    own[slice(None) if rows is None else rows] |= term.data.survey.observed_by_row[mode] > 0
+        return {name: np.flatnonzero(own) for name, own in seen.items() if not own.all()}
 
     def is_weight(self, column: Column) -> bool:
         use = column.uses[0]
@@ -121,7 +123,7 @@ class Indeterminacies:
 def _note(column: Column, constraint: Constraint, place: int) -> None:
     rule: Rule = constraint.rule
     if isinstance(rule, Box):
-        rule = box = rule.column(place)
+        rule = box = rule if rule.is_uniform else rule.column(place)
         if box.is_open:
             return
     column.rules.append((constraint, place))

@@ -9,6 +9,7 @@ import numpy as np
 
 from cpdsl.constraints import Box, Rule, Sparse, combine
 from cpdsl.constraints.block_separable import BlockSeparableRule, RuleBlock
+from cpdsl.constraints.box import OPEN
 from cpdsl.constraints.curves import Curve
 from cpdsl.ir import Constraint, Unknown
 from cpdsl.lower.exprs import all_or
@@ -22,13 +23,12 @@ def whole_box(unknown: Unknown, constraints: Sequence[Constraint]) -> Box:
         for r in constraints
         if isinstance(r.rule, Box)
     ]
-    return reduce(Box.__and__, boxes) if boxes else Box()
+    return reduce(Box.__and__, boxes) if boxes else OPEN
 
 
 def layers(unknown: Unknown, constraints: Sequence[Constraint], box: Box) -> list[Rule]:
     """Each constraint selects entries of the unknown. The first layer meets `box` exactly."""
-    is_fixed = np.asarray(np.broadcast_to(box.is_fixed, unknown.shape[::-1]).all(axis=1))
-    shaped = [_without_columns(r, is_fixed) for r in constraints if not isinstance(r.rule, Box)]
+    shaped = [_without_fixed_columns(r, box, unknown) for r in constraints if not isinstance(r.rule, Box)]
     shaped = [r for r in shaped if r.target.shape[1]]
     if not shaped:
         return [] if box.is_open else [box]
@@ -50,10 +50,12 @@ def layers(unknown: Unknown, constraints: Sequence[Constraint], box: Box) -> lis
     return packed if boxed or ground is None else [ground, *packed]
 
 
-def _without_columns(constraint: Constraint, is_fixed: np.ndarray) -> Constraint:
+def _without_fixed_columns(constraint: Constraint, box: Box, unknown: Unknown) -> Constraint:
     """A known column is a curve already, or has been refused."""
-    is_free = ~is_fixed[all_or(constraint.target.columns, len(is_fixed))]
-    if is_free.all() or not isinstance(constraint.rule, Curve):
+    if not isinstance(constraint.rule, Curve):
+        return constraint
+    is_fixed = np.broadcast_to(box.is_fixed, unknown.shape[::-1]).all(axis=1)
+    if (is_free := ~is_fixed[all_or(constraint.target.columns, unknown.shape[1])]).all():
         return constraint
     return replace(constraint, target=constraint.target.take(columns=np.flatnonzero(is_free)))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpdsl.constraints import Box
+from cpdsl.constraints.box import OPEN
 from cpdsl.constraints.slices import SliceRule
 from cpdsl.ir import Known, MatrixExpr, Term, Unknown, Varying
 from cpdsl.kernels.bidiagonal import Whitener
@@ -133,7 +134,7 @@ class StackedSlices(CpLayout):
         return Slot(view, 0, (self._count, self.term.data.shape[mode]))
 
     def slice_rule(self, unknown: Unknown) -> tuple[MatrixExpr, SliceRule | None, Box] | None:
-        factor, zeros = self.term.factors[self.varying.mode], Box()
+        factor, zeros = self.term.factors[self.varying.mode], OPEN
         if unknown not in factor.unknowns:
             return None
         if unknown.slices and factor.rows is not None:

@@ -10,7 +10,7 @@ from cpdsl.dataset import Slabs
 from cpdsl.errors import mistake
 from cpdsl.ir import Model, Noise, Term, Varying
 from cpdsl.kernels.bidiagonal import Whitener, whitener
-from cpdsl.kernels.layout import along
+from cpdsl.kernels.layout import along, zero_filled
 from cpdsl.kernels.linalg import along_modes
 from cpdsl.lower.counts import chi_square_scales, planned_scales
 from cpdsl.lower.layout import layout_of, stacking_of
@@ -131,8 +131,8 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Decision]) -
     _explain_noise(term, steps)
 
     observed = ~np.isnan(values)
-    values = np.where(observed, values, 0)
-    weights = observed if precision is None else np.where(observed, precision, 0)
+    values = zero_filled(values, observed)
+    weights = observed if precision is None else zero_filled(precision, observed)
     if (padding := layout.padding()) is not None:  # it is data of value zero
         weights, padding = np.where(padding, weights.max(), weights), layout.planned_cells(padding)
     has_correlated_holes = any(_changes_along(weights, mode) for mode in whiteners)
@@ -140,10 +140,10 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Decision]) -
         message = f"{term.name} has {combination}, which cannot be solved exactly."
         raise mistake("unsolvable", message, "Keep one of the two.", term.origin.span)
     values = layout.planned_cells(values if has_correlated_holes else along_modes(whiteners, values))
-    weights = layout.planned_cells(weights)
-    weights = _compact(weights)
+    weights = _compact(layout.planned_cells(weights))
     weighted = values if precision is None else weights * values
-    cells = Cells(weighted, None if (weights == 1).all() else weights, float(np.vdot(weighted, values).real))
+    is_even = weights.size == 1 and weights.item() == 1
+    cells = Cells(weighted, None if is_even else weights, float(np.vdot(weighted, values).real))
     correlation = (
         Correlation({layout.planned_mode(n): np.asarray(w) for n, w in whiteners.items()})
         if has_correlated_holes
@@ -154,7 +154,9 @@ def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Decision]) -
 
 
 def _changes_along(weights: np.ndarray, mode: int) -> bool:
-    return weights.shape[mode] > 1 and bool((weights != weights.take([0], mode)).any())
+    first = weights.take([0], mode)
+    has_same_count = np.count_nonzero(weights) == weights.shape[mode] * np.count_nonzero(first)
+    return not (has_same_count and (weights == first).all())
 
 
 def _compact(weights: np.ndarray) -> np.ndarray:
@@ -170,7 +172,7 @@ def _mask(values: Slabs, start: int, stop: int) -> np.ndarray:
 
 def _zero_filled(values: Slabs, start: int, stop: int) -> np.ndarray:
     block = values.read(start, stop)
-    return np.where(np.isnan(block), 0, block)
+    return zero_filled(block, ~np.isnan(block))
 
 
 def _streamed(term: Term, values: Slabs) -> Cells:

@@ -14,14 +14,22 @@ from typing import Any
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.kernels.layout import within_slices
-from cpdsl.kernels.linalg import along_mode, khatri_rao
+from cpdsl.kernels.layout import squarest, within_slices
+from cpdsl.kernels.linalg import along_mode, khatri_rao, mttkrps
 
 Factors = Sequence[np.ndarray]
 
+_MOST_PRODUCTS = 64  # of pairs of columns at a time
+
+
+def by_column(factors: Factors) -> list[np.ndarray]:
+    """As `[component, row]` in memory too, where Khatri-Rao products are several times as quick."""
+    return [np.ascontiguousarray(factor.mT) for factor in factors]
+
 
 def sliced_mode(factors: Factors) -> int | None:
-    return next((mode for mode, factor in enumerate(factors) if factor.ndim == 3), None)
+    orders = [factor.ndim for factor in factors]
+    return orders.index(3) if 3 in orders else None
 
 
 def _order(factors: Factors, sample: int) -> tuple[int, int, int] | None:
@@ -74,8 +82,8 @@ def rows_with_data(term: ir.Term) -> list[np.ndarray]:
 def multiply_out(factors: Factors, sample: int = 0) -> np.ndarray:
     """The tensor that factors model."""
     if not (order := _order(factors, sample)):
-        product = khatri_rao([factor.T for factor in factors[:-1]]).T @ factors[-1].T
-        return product.reshape([len(factor) for factor in factors])
+        split, columns = squarest(shape := tuple(map(len, factors))), by_column(factors)
+        return (khatri_rao(columns[:split]).T @ khatri_rao(columns[split:])).reshape(shape)
     scores, profiles, spectra = (factors[mode] for mode in order)
     return np.moveaxis((profiles * scores[:, None]) @ spectra.T, (0, 1, 2), order)
 
@@ -109,8 +117,7 @@ def as_cp(tensors: Factors, factors: Factors, sample: int) -> tuple[list[np.ndar
 def mttkrp(tensor: np.ndarray, factors: Factors, mode: int, sample: int) -> np.ndarray:
     """`[row, component]`: each row of a mode that all slices share, times the other modes' factors."""
     if not (order := _order(factors, sample)):
-        others = [factor.T for at, factor in enumerate(factors) if at != mode]
-        return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1) @ khatri_rao(others).T
+        return next(mttkrps(tensor, by_column(factors), [mode])).T
     scores, profiles, spectra = (factors[at] for at in order)
     if mode == sample:
         return ((tensor.transpose(order) @ spectra) * profiles).sum(axis=1)
@@ -119,8 +126,14 @@ def mttkrp(tensor: np.ndarray, factors: Factors, mode: int, sample: int) -> np.n
 
 def row_information(weights: np.ndarray, factors: Factors, mode: int, sample: int) -> np.ndarray:
     """`[row, component, component]`: G = Σ w k̄ kᵀ over a row's cells, with k the other factors' products."""
-    by_column = ([f[..., [at]].conj() * f for f in factors] for at in range(factors[0].shape[-1]))
-    return np.stack([mttkrp(weights, products, mode, sample) for products in by_column], axis=1)
+    rank, weights = factors[0].shape[-1], weights.astype(float, copy=False)
+    first, second = np.nonzero(np.tri(rank, dtype=bool))
+    gram = np.empty((weights.shape[mode], rank, rank), np.result_type(*factors))
+    for at in range(0, len(first), step := max(rank, _MOST_PRODUCTS)):
+        r, s = first[at : at + step], second[at : at + step]
+        gram[:, r, s] = sums = mttkrp(weights, [f[..., r].conj() * f[..., s] for f in factors], mode, sample)
+        gram[:, s, r] = sums.conj()
+    return gram
 
 
 def whole_information(factors: Factors, mode: int) -> np.ndarray:
@@ -131,7 +144,7 @@ def whole_information(factors: Factors, mode: int) -> np.ndarray:
 
 def project(tensor: np.ndarray, matrices: Factors, sample: int = 0) -> np.ndarray:
     """Each mode times its `[row, component]` matrix, the longest first so that the tensor shrinks at once."""
-    modes = np.argsort([-size for size in tensor.shape], kind="stable").tolist()
+    modes = sorted(range(tensor.ndim), key=lambda mode: -tensor.shape[mode])
     if order := _order(matrices, sample):
         tensor = np.moveaxis(matrices[order[1]].mT @ tensor.transpose(order), (0, 1, 2), order)
         modes.remove(order[1])

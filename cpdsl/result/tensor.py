@@ -97,4 +97,4 @@ class FittedTensor:
 
     def mean_loss(self, mode: int) -> np.ndarray:
         """What a cell costs on average in each row, up to a factor that all rows share."""
-        return (self.loss or self.residual)[mode] / self.observed[mode].clip(1)
+        return (self.loss or self.residual)[mode] / np.maximum(self.observed[mode], 1)

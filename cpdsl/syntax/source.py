@@ -45,7 +45,9 @@ def covering(first: Span | None, last: Span | None) -> Span | None:
     if first is None or last is None:
         return first
     if last.end[0] == first.line:
-        return replace(first, length=last.end[1] - first.column)
+        return Span(
+            first.file, first.line, first.column, last.end[1] - first.column, first.source_line, first.runs_to
+        )
     return replace(first, length=len(first.source_line.rstrip()) + 1 - first.column, runs_to=last.end)
 
 
@@ -104,9 +106,11 @@ class ModelSource:
         def position(found: Diagnostic | tree.Comment) -> tuple[int, int]:
             return reading_order(found.span)
 
-        file = tree.ModelFile(tuple(statements), self.name, self.original, syntax=syntax)
-        return replace(
-            file,
+        return tree.ModelFile(
+            tuple(statements),
+            self.name,
+            self.original,
+            syntax=syntax,
             diagnostics=tuple(sorted(dict.fromkeys(self.diagnostics), key=position)),
             unread_names=frozenset(self.unread_names),
             comments=tuple(sorted({position(c): c for c in self.comments}.values(), key=position)),
