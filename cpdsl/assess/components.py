@@ -118,9 +118,10 @@ def _can_spare(grams: np.ndarray, component: int, limit: float) -> bool:
     """
     kept = np.delete(np.eye(len(grams[0])), component, axis=1).astype(grams.dtype)
     cross, own, total = kept.T @ grams, kept.T @ grams @ kept, grams.prod(axis=0).sum().real
+    others = ~np.eye(len(grams), dtype=bool)
     for _ in range(_SWEEPS):
         for mode, gram in enumerate(grams):
-            hessian, rhs = (math.prod(each[mode - n] for n in range(1, len(grams))) for each in (own, cross))
+            hessian, rhs = (each[others[mode]].prod(axis=0) for each in (own, cross))
             mixing = np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal() + TINY), rhs).T
             cross[mode] = mixing.conj().T @ gram
             own[mode] = cross[mode] @ mixing

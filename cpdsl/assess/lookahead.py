@@ -86,7 +86,7 @@ class LeastSquares:
             for mode, rhs in zip(modes, mttkrps(weighted, conjugates, modes), strict=True):
                 if self._by_row:
                     hessians, rhs = (
-                        math.prod(pairs[:mode] + pairs[mode + 1 :]),
+                        reduce(np.multiply, pairs[:mode] + pairs[mode + 1 :]),
                         rhs / self._by_row[mode],
                     )
                 else:
@@ -132,7 +132,8 @@ def _solved(hessians: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     """`[component, row]`, from a Hessian for each row or one for all."""
     if (rank := len(rhs)) == 1:
         return rhs / np.maximum(hessians.real, TINY)
-    count, diagonals = hessians.shape[1], hessians[:: rank + 1]
+    count, hessians = hessians.shape[1], hessians.copy()
+    diagonals = hessians[:: rank + 1]
     diagonals += 1e-10 / count * diagonals.sum(axis=1, keepdims=True) + TINY
     solved = np.linalg.solve(
         hessians.T.reshape(count, rank, rank), rhs.reshape(rank, count, -1).swapaxes(0, 1)

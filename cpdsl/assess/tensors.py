@@ -102,7 +102,7 @@ def measure(term: ir.Term, noise: ir.Noise, unknowns: Mapping[str, np.ndarray], 
 
 def _sizes(factors: Sequence[np.ndarray], sample: int) -> np.ndarray:
     """Each component's sum of squares over all cells."""
-    return math.prod(np.vecdot(factor.T, factor.T).real for factor in as_cp([], factors, sample)[1])
+    return reduce(np.multiply, (np.vecdot(each.T, each.T).real for each in as_cp([], factors, sample)[1]))
 
 
 def _core_consistency(error: np.ndarray, grams: np.ndarray) -> float:

@@ -44,7 +44,9 @@ class Box(Rule):
         self.is_nonnegative = not (_any(lower < 0) or self._is_complex)
         self.is_uniform = not any(isinstance(bound, np.ndarray) for bound in self._bounds)
         self.allows_zero = np.logical_and(lower <= 0, upper >= 0) & (self.imaginary == 0)
-        self.scale_free = self.is_cone = not any(_any((b != 0) & (abs(b) < np.inf)) for b in self._bounds)
+        self.scale_free = self.is_cone = not any(
+            _any((b != 0) & (b > -np.inf) & (b < np.inf)) for b in self._bounds
+        )
         self.sign_free = not (_any(lower != -upper) or self._is_complex)
         self.order_free = all(
             np.all(bound == bound[..., :1, :]) for bound in self._bounds if isinstance(bound, np.ndarray)

@@ -54,7 +54,7 @@ def _without_fixed_columns(constraint: Constraint, box: Box, unknown: Unknown) -
     """A known column is a curve already, or has been refused."""
     if not isinstance(constraint.rule, Curve):
         return constraint
-    is_fixed = np.broadcast_to(box.is_fixed, unknown.shape[::-1]).all(axis=1)
+    is_fixed = np.asarray(np.broadcast_to(box.is_fixed, unknown.shape[::-1]).all(axis=1))
     if (is_free := ~is_fixed[all_or(constraint.target.columns, unknown.shape[1])]).all():
         return constraint
     return replace(constraint, target=constraint.target.take(columns=np.flatnonzero(is_free)))

@@ -64,7 +64,7 @@ def test_every_figure_equals_its_definition(block_bytes, shape, rank, is_complex
     holes.flat[0] = False
     data[holes] = np.nan
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(residuals, "_BLOCK_BYTES", block_bytes)
+        patch.setattr(residuals, "CACHED_BYTES", block_bytes)
         result = cp_result(data, factors)
     fit, squares, total = result.summary["tensors"]["X"], abs(data - model) ** 2, np.nansum(abs(data) ** 2)
     assert fit["sse"] == pytest.approx(np.nansum(squares))
@@ -111,7 +111,7 @@ def test_the_error_of_a_nearly_exact_fit_is_accurate_in_any_units(unit):
     "sizes, order", [((12, 9, 11), (0, 1, 2)), ((8, 8, 8), (1, 2, 0)), ((8, 8, 8), (2, 0, 1))]
 )
 def test_parafac2_in_any_mode_order(sizes, order, monkeypatch):
-    monkeypatch.setattr(residuals, "_BLOCK_BYTES", 400)
+    monkeypatch.setattr(residuals, "CACHED_BYTES", 400)
     data, scores, profiles, spectra = parafac2_parts(sizes)
     result = judged(*parafac2_model(data, scores, profiles, spectra, order))
     model = np.full(data.shape, np.nan)
