@@ -1,5 +1,7 @@
 """Where the rows of a mode are drawn, and what its scale is called."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from cpdsl.dataset import Axis
@@ -37,6 +39,7 @@ def along(mode: str, axis: Axis, is_curve: bool) -> Scale:
     return linear(axis_label(mode, axis), [x], 0.0 if is_curve else 0.02, not is_value)
 
 
+@lru_cache(16)  # a page of samples asks for the same ones thousands of times
 def surface_scale(mode: str, axis: Axis) -> Scale:
     """To the outer edges of the first and last cell."""
     where = places(axis)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -62,7 +63,7 @@ class Surface:
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
-    colours: Sequence[str]
+    colours: tuple[str, ...]
     limits: "Scale"
     is_contour: bool = False
     has_key: bool = True  # a colour bar beside it
@@ -103,7 +104,8 @@ def colour_of(component: int) -> str:
     return PALETTE[component % len(PALETTE)]
 
 
-def blend(colours: Sequence[str], count: int) -> np.ndarray:
+@cache
+def blend(colours: tuple[str, ...], count: int) -> np.ndarray:
     """`count` evenly spaced colours as rows of red, green and blue bytes."""
     anchors = np.array([list(bytes.fromhex(colour[1:])) for colour in colours])
     places = np.linspace(0, len(colours) - 1, count)

@@ -2,8 +2,9 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from html import escape
 from pathlib import Path
 from typing import TypeVar
@@ -24,6 +25,7 @@ from cpdsl.report.drawing import (
 from cpdsl.result import printable
 
 Item = TypeVar("Item")
+Places = np.ndarray | list[float] | float
 
 _WIDTH, _PAGE_WIDTH, _TOP, _PLOT_HEIGHT, _LEFT = 360, 1080, 26, 212, 56
 _PIXELS = 200  # along each side of a landscape
@@ -36,10 +38,10 @@ class _Frame:
     y: Scale
     right: int
 
-    def across(self, x: np.ndarray | float) -> np.ndarray:
+    def across(self, x: Places) -> np.ndarray:
         return np.round(_LEFT + _share(self.x, x) * (self.right - _LEFT), 1)
 
-    def up(self, y: np.ndarray | float) -> np.ndarray:
+    def up(self, y: Places) -> np.ndarray:
         return np.round(_TOP + (1 - _share(self.y, y)) * _PLOT_HEIGHT, 1)
 
     def path(self, x: np.ndarray, y: np.ndarray, closed: bool = False) -> str:
@@ -52,8 +54,12 @@ class _Frame:
         return "".join(f"M{' '.join(map(str, run.ravel().tolist()))}{end}" for run in runs if len(run))
 
 
-def _share(scale: Scale, values: np.ndarray | float) -> np.ndarray:
+def _share(scale: Scale, values: Places) -> np.ndarray:
     return (np.asarray(values) - scale.low) / (scale.high - scale.low)
+
+
+def _ticks(scale: Scale, place: Callable[[Places], np.ndarray]) -> Iterator[tuple[float, str]]:
+    return zip(place([at for at, _ in scale.ticks]).tolist(), (text for _, text in scale.ticks), strict=True)
 
 
 def _text(text: str) -> str:
@@ -114,15 +120,14 @@ def _panel(panel: Panel, width: int) -> tuple[str, int]:
     parts += (mark for series in panel.series for mark in _marks(frame, series))
 
     ticks = ""
-    for at, text in panel.x.ticks:
-        x = frame.across(at)
+    for x, text in _ticks(panel.x, frame.across):
         ticks += f"M{x} {bottom}v4"
         slanted = f'class="end" transform="translate({x + 3:.1f} {bottom + 12}) rotate(-45)"'
         where = slanted if panel.x.is_slanted else f'class="mid" x="{x}" y="{bottom + 16}"'
         parts.append(f"<text {where}>{_text(text)}</text>")
-    for at, text in panel.y.ticks:
-        ticks += f"M{_LEFT} {frame.up(at)}h-4"
-        parts.append(f'<text class="end" x="{_LEFT - 7}" y="{frame.up(at) + 3.5:.1f}">{_text(text)}</text>')
+    for y, text in _ticks(panel.y, frame.up):
+        ticks += f"M{_LEFT} {y}h-4"
+        parts.append(f'<text class="end" x="{_LEFT - 7}" y="{y + 3.5:.1f}">{_text(text)}</text>')
     parts += [
         f'<path class="frame" d="M{_LEFT} {_TOP}V{bottom}H{frame.right}{ticks}"/>',
         f'<text class="mid label" x="{middle}" y="{height - 8}">{_text(panel.x.label)}</text>',
@@ -208,17 +213,22 @@ def _picture(frame: _Frame, surface: Surface) -> Iterator[str]:
         return np.searchsorted((places[1:] + places[:-1]) / 2, centres)
 
     shades = np.nan_to_num(_share(surface.limits, surface.z).clip(0, 1) * (_SHADES - 1) + 0.5, nan=_SHADES)
-    pixels = shades.astype(np.uint8)[np.ix_(nearest(surface.y, frame.y)[::-1], nearest(surface.x, frame.x))]
+    pixels = shades.astype(np.uint8).take(nearest(surface.x, frame.x), 1)[nearest(surface.y, frame.y)[::-1]]
     yield _image(_area(frame), pixels, blend(surface.colours, _SHADES).tobytes() + bytes.fromhex(MISSING[1:]))
 
 
 def _colour_bar(frame: _Frame, surface: Surface) -> Iterator[str]:
     count = CONTOUR_LEVELS if surface.is_contour else _SHADES
     area = f'x="{frame.right + 6}" y="{_TOP}" width="8" height="{_PLOT_HEIGHT}"'
-    yield _image(area, np.arange(count, dtype=np.uint8)[::-1, None], blend(surface.colours, count).tobytes())
+    yield _shades(area, surface.colours, count)
     bar = _Frame(frame.x, surface.limits, frame.right)
-    for at, text in surface.limits.ticks:
-        yield f'<text x="{frame.right + 17}" y="{bar.up(at) + 3.5:.1f}">{text}</text>'
+    for y, text in _ticks(surface.limits, bar.up):
+        yield f'<text x="{frame.right + 17}" y="{y + 3.5:.1f}">{text}</text>'
+
+
+@cache
+def _shades(area: str, colours: tuple[str, ...], count: int) -> str:
+    return _image(area, np.arange(count, dtype=np.uint8)[::-1, None], blend(colours, count).tobytes())
 
 
 def _image(area: str, pixels: np.ndarray, palette: bytes) -> str:

@@ -56,7 +56,8 @@ def _first_replicates(distances: np.ndarray) -> np.ndarray:
     """Replicates are a few samples that are each other's nearest, and far nearer than any other."""
     count = len(distances)
     most = min(_MOST_REPLICATES, count // 4)
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, : most + 1]
+    near = np.argpartition(distances, most, axis=1)[:, : most + 1]
+    nearest = np.take_along_axis(near, np.take_along_axis(distances, near, axis=1).argsort(axis=1), axis=1)
     sorted_distances = np.take_along_axis(distances, nearest, axis=1)
     inner, outer = sorted_distances[:, :-1], sorted_distances[:, 1:]
     for apart in (_APART_BY_DESIGN, _APART):  # a few samples are each other's near neighbours by chance
