@@ -3,11 +3,13 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cpdsl import pipeline, starter, store
 from cpdsl.errors import CpdslError, diagnostics_of, mistake
+from cpdsl.runtime import Cancelled, Phase, Progress, Runtime, watching
 from cpdsl.syntax import read_model
 from cpdsl.workbench import start
 from cpdsl.workbench.changes import Changes
@@ -23,6 +25,7 @@ class Workbench:
         self.session: Session | None = None
         self.opened = 0  # counts the sessions, so that a page cannot edit a model that it does not show
         self.new: NewStudy | None = None
+        self._is_dropped = threading.Event()  # stops the work on `new`
         self.folder = Path.cwd()
         self.recent = start.recent_models()
 
@@ -43,10 +46,11 @@ class Workbench:
             self._open_model(models[0])
         elif models and not afresh:
             with self.changes:
-                self.folder, self.new = place, None
+                self.drop_new()
+                self.folder = place
                 self.recent = list(dict.fromkeys([*sorted(models), *self.recent]))
         else:
-            self._in_background(NewStudy(place), "Looking at the files", NewStudy.recognised)
+            self._in_background(NewStudy(place), "looking at the files", lambda new, _: new.recognised())
 
     def open_example(self, name: str, folder: str) -> None:
         """One that was copied there before is opened as it now is."""
@@ -62,34 +66,49 @@ class Workbench:
     def create(self, folder: str, name: str) -> None:
         target, cache = Path(os.path.abspath(os.path.expanduser(folder)), name), ReadCache()
 
-        def write(new: NewStudy) -> None:
-            new.write(target, cache)
-            if self.new is new:
+        def write(new: NewStudy, runtime: Runtime) -> None:
+            new.write(target, cache, runtime)
+            if not (runtime.cancel and runtime.cancel.is_set()):
                 self._open_model(target, cache=cache)
 
         if self.new and self.new.study and not self.new.doing:
-            self._in_background(self.new, "Reading the data, and trying each correction", write)
+            self._in_background(self.new, "trying each correction", write)
 
     def drop_new(self) -> None:
         with self.changes:
-            self.new = None
+            self._is_dropped.set()
+            self.new, self._is_dropped = None, threading.Event()
 
     def quit(self) -> None:
         with self.changes:
+            self._is_dropped.set()
             self.quitting.set()
 
-    def _in_background(self, new: NewStudy, doing: str, work: Callable[[NewStudy], NewStudy | None]) -> None:
+    def _in_background(
+        self, new: NewStudy, doing: str, work: Callable[[NewStudy, Runtime], NewStudy | None]
+    ) -> None:
+        def show(shown: NewStudy | None) -> None:
+            with self.changes.lock:
+                if not is_dropped.is_set() and shown != self.new:
+                    self.new = shown
+                    self.changes.announce()
+
+        def report(progress: Progress) -> None:
+            """Files are read again and again between the corrections, so that says nothing."""
+            if progress.phase is not Phase.READING:
+                show(replace(new, doing=progress.stage))
+
         def run() -> None:
             try:
-                outcome = work(busy)
+                with suppress(Cancelled), watching(runtime := Runtime(progress=report, cancel=is_dropped)):
+                    show(work(new, runtime))
             except Exception as error:
-                outcome = replace(busy, mistakes=diagnostics_of(error))
-            with self.changes:
-                if self.new is busy:
-                    self.new = outcome and replace(outcome, doing="")
+                show(replace(new, mistakes=diagnostics_of(error)))
 
         with self.changes:
-            self.new = busy = replace(new, doing=doing, mistakes=())
+            self.drop_new()
+            new, is_dropped = replace(new, mistakes=()), self._is_dropped
+            self.new = replace(new, doing=doing)
         threading.Thread(target=run, daemon=True).start()
 
     def _open_result(self, folder: Path) -> None:
@@ -113,7 +132,8 @@ class Workbench:
             copies = earlier.close() if earlier else []
         start.remember_model(path)
         with self.changes:
-            self.session, self.new, self.folder = session, None, path.parent
+            self.drop_new()
+            self.session, self.folder = session, path.parent
             self.opened += 1
             self.recent = list(dict.fromkeys([path, *self.recent]))
             if copies:

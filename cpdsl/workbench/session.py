@@ -20,7 +20,7 @@ from cpdsl.workbench.gestures import Subject
 from cpdsl.workbench.gestures.intervals import discard_unused
 from cpdsl.workbench.prepared import PreparedData, files_stamp
 from cpdsl.workbench.start import MODEL_ENDINGS
-from cpdsl.workbench.tasks import Task
+from cpdsl.workbench.tasks import Task, Worker
 from cpdsl.workspace import Checked, ReadCache, Workspace
 
 WATCH_SECONDS = 0.25
@@ -68,6 +68,7 @@ class Session:
         self.fit: PastFit | None = None  # the one in the result folder
         self.is_fit_current = True
         self.task: Task | None = None
+        self._worker = Worker()
         self.outcomes: dict[str, Outcome] = {}
         self.notice: Notice | None = None
         self.tables_written: dict[Path, bytes] = {}  # of intervals
@@ -134,7 +135,8 @@ class Session:
 
         with self.changes:
             self.require_idle()
-            self.notice, self.task = None, Task(work, arguments, self.changes.announce, on_end)
+            self.notice = None
+            self.task = Task(self._worker, work, arguments, self.changes.announce, on_end)
 
     def require_idle(self) -> None:
         if self.task:
@@ -149,6 +151,7 @@ class Session:
             copies = self.document.rescue()
         if task:
             task.wait()
+        self._worker.end()
         if self.tables_written:
             self._load_result()
             with suppress(OSError, UnicodeError):

@@ -11,6 +11,7 @@ from typing import Any
 from cpdsl import starter
 from cpdsl.data.readers.names import natural_key
 from cpdsl.errors import Diagnostic, mistake
+from cpdsl.runtime import Runtime, raise_if_cancelled
 from cpdsl.starter.drafting import write_draft
 from cpdsl.store.reading import CONTENTS
 from cpdsl.store.user_files import require_absent
@@ -93,7 +94,7 @@ class NewStudy:
     def recognised(self) -> "NewStudy":
         return replace(self, study=starter.recognise(str(self.path), self.folder.resolve()))
 
-    def write(self, target: Path, cache: ReadCache) -> None:
+    def write(self, target: Path, cache: ReadCache, runtime: Runtime) -> None:
         assert self.study
         if target.suffix.lower() not in MODEL_ENDINGS:
             raise mistake(
@@ -101,5 +102,7 @@ class NewStudy:
             )
         require_absent(target, "Choose another name.")
         with cache.active():
-            draft, _ = starter.draft_model(replace(self.study, folder=target.parent.resolve()), target.name)
+            study = replace(self.study, folder=target.parent.resolve())
+            draft, _ = starter.draft_model(study, target.name, runtime)
+        raise_if_cancelled()
         write_draft(draft, target)

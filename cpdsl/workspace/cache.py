@@ -56,6 +56,7 @@ class ReadCache:
     def __init__(self) -> None:
         self._entries: dict[str, CachedRead] = {}  # the most recently used last
         self._lock = threading.Lock()
+        self._turns: dict[str, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process starts with an empty one."""
@@ -63,11 +64,16 @@ class ReadCache:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = active_cache.set(self._read)
+        token = active_cache.set(self._read_in_turn)
         try:
             yield
         finally:
             active_cache.reset(token)
+
+    def _read_in_turn(self, reader: Callable[..., Any], paths: Any, *asked: Any, **options: Any) -> Any:
+        """Of threads that want the same files at once, one reads them and the others find them kept."""
+        with self._turns.setdefault(ascii(paths), threading.RLock()):
+            return self._read(reader, paths, *asked, **options)
 
     def _read(
         self, reader: Callable[..., Any], paths: Any, asked: LoadRequest | Context, **options: Any

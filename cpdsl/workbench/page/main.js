@@ -1,6 +1,6 @@
 // The frame: tabs, the Fit button, banners and keys.
 
-import { bar, button, empty, h, isNew, mistakeList, show } from "./dom.js";
+import { bar, button, capital, empty, h, isNew, mistakeList, show } from "./dom.js";
 import { differences, updateEditor } from "./editor.js";
 import { act, app, go, listen, onChange, refresh } from "./link.js";
 import { compareScreen } from "./screens/compare.js";
@@ -13,7 +13,6 @@ import { startScreen } from "./screens/start.js";
 const SCREENS = { start: startScreen, data: dataScreen, model: modelScreen, fit: fitScreen, compare: compareScreen, share: shareScreen };
 const DOING = { fit: "Fitting", scan: "Scanning", export: "Exporting", predict: "Scoring", verify: "Verifying", restore: "Restoring", save_scan: "Saving" };
 const part = (id) => document.getElementById(id);
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
 let made = {}, opened = null;
 
 function tabs({ model }) {

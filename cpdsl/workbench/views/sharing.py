@@ -8,6 +8,7 @@ from cpdsl.workbench.session import Session
 from cpdsl.workbench.views.fit import verdict_json
 from cpdsl.workbench.views.pictures import table_json
 
+_OF_RUNS = ("areas", "times", "unexplained")
 # A title, what it holds, and the mode that it needs.
 _WORDS = {
     "openfluor": ("OpenFluor", "Spectra, to match with published models", "emission"),
@@ -45,7 +46,7 @@ def share_view(session: Session) -> dict[str, Any]:
         tables = [
             table_json(table)
             for name, table in predicted.value.tables.items()
-            if name.startswith("prediction")
+            if name.startswith("prediction") or (name in _OF_RUNS and predicted.value.assessment.intervals)
         ]
         found["prediction"] = verdict_json(predicted.value) | {
             "tables": tables,

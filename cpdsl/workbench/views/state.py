@@ -35,8 +35,8 @@ def state(bench: Workbench) -> dict[str, Any]:
             "count": bench.changes.count,
             "opened": bench.opened,
             "quitting": bench.quitting.is_set(),
-            "start": str(hash((id(bench.new), bench.folder, *bench.recent))),
-            "is_new": bench.new is not None,
+            "start": str(hash((id(new := bench.new), new and new.doing, bench.folder, *bench.recent))),
+            "is_new": new is not None,
             "model": bench.session and _model(bench.session),
         }
 

@@ -1,6 +1,6 @@
 // Fit: the verdict with its remedies, the report's figures, and any sample against the model.
 
-import { button, empty, h, iconButton, isNew, loading, segments, select, show } from "../dom.js";
+import { button, capital, empty, h, iconButton, isNew, loading, segments, select, show } from "../dom.js";
 import { figure, panels, staleBanner, table } from "../figures.js";
 import { act, app, go, instead, keeper, refresh, view } from "../link.js";
 import { chromatogram } from "./chromatogram.js";
@@ -15,7 +15,7 @@ export function startFit() {
 }
 
 export const taskProgress = (task) => loading(
-  [task.stage[0].toUpperCase() + task.stage.slice(1), task.objective != null && ` · loss ${task.objective.toPrecision(6)}`, ` · ${task.seconds} s`], task.share);
+  [capital(task.stage), task.objective != null && ` · loss ${task.objective.toPrecision(6)}`, ` · ${task.seconds} s`], task.share);
 
 export function noResult(model) {
   if (model.task?.name === "fit") return taskProgress(model.task);

@@ -1,10 +1,10 @@
 // Start: a folder, a recent model or an example; and what was recognised in a folder.
 
-import { button, counted, dialog, h, loading, mistakeList, segments, select, show, textField } from "../dom.js";
+import { button, capital, counted, dialog, h, loading, mistakeList, segments, select, show, textField } from "../dom.js";
 import { act, view } from "../link.js";
 import { pick } from "../picker.js";
 
-const FIRST = { eem: "Fluorescence", calibration: "Second-order calibration", chromatography: "Chromatography" };
+const FIRST = { eem: "Fluorescence", calibration: "Second-order calibration", whole_runs: "Chromatography" };
 const MOST_SHOWN = 400;
 
 async function choose(title, folder, afresh) {
@@ -64,7 +64,7 @@ function roleGroup(role, files, roles, unfolded) {
 function recognised(study, chosen, redraw) {
   if (chosen.path !== study.path) Object.assign(chosen, { path: study.path, folder: study.folder, name: study.name, ending: ".cpd", unfolded: new Set() });
   const back = button("", "Back", () => act("drop_new"));
-  if (study.doing) return h("div.welcome", h("h1", study.path), loading(`${study.doing}…`), h("div.foot", back));
+  if (study.doing) return h("div.welcome", h("h1", study.path), loading(`${capital(study.doing)}…`), h("div.foot", back));
   const change = (values) => { Object.assign(chosen, values); redraw(); };
   const elsewhere = async () => change({ folder: (await pick("Where to keep the model", chosen.folder, "folder")) ?? chosen.folder });
   return h("div.welcome",

@@ -1,0 +1,88 @@
+"""Work that the page does not wait for is done once, and can be left."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from cpdsl import starter
+from cpdsl.data.readers.caching import cached
+from cpdsl.data.readers.context import Context
+from cpdsl.runtime import Progress
+from cpdsl.workbench import calls
+from cpdsl.workbench.bench import Workbench
+from cpdsl.workspace import ReadCache
+
+
+@pytest.fixture
+def bench(example):
+    yield (bench := Workbench())
+    if bench.session:
+        bench.session.close()
+
+
+def finished(bench, call):
+    with bench.changes.lock:
+        calls.answer(bench, call, b"")
+        task = bench.session.task
+    task.wait()
+    assert bench.session.notice is None
+    return task._process.pid
+
+
+def test_one_process_serves_fit_after_fit_and_sees_changed_data(bench, example):
+    model = example("calibration.cpd")
+    bench.open(str(model))
+    first = finished(bench, "fit")
+    before = bench.session.fit.result["A"]["standard02"]
+    files = model.parent / "data" / "calibration"
+    (files / "unknown01.csv").write_bytes((files / "standard02.csv").read_bytes())
+    assert finished(bench, "fit") == first
+    assert sorted(bench.session.fit.result["A"]["unknown01"]) == pytest.approx(sorted(before), abs=5)
+    bench.session.close()
+    assert not psutil.pid_exists(first)
+
+
+def test_going_back_stops_a_first_model_and_writes_nothing(bench, example, monkeypatch):
+    folder, draft_model, went_back = example().parent / "eems", starter.draft_model, threading.Event()
+
+    def waiting(study, name, runtime):
+        drafted = draft_model(study, name)
+        runtime.report(Progress("trying rank 9"))
+        threads.append(threading.current_thread())
+        bench.changes.announce()
+        went_back.wait(60)
+        return drafted
+
+    threads = []
+    monkeypatch.setattr(starter, "draft_model", waiting)
+    monkeypatch.setattr("cpdsl.starter.drafting.settle_rank", lambda *_: None)
+    bench.open(str(folder))
+    bench.changes.wait(lambda: not bench.new.doing, 60)
+    bench.create(str(folder), "first.cpd")
+    bench.changes.wait(lambda: threads, 60)
+    assert bench.new.doing == "trying rank 9"
+    bench.drop_new()
+    went_back.set()
+    threads[0].join()
+    assert bench.new is None and bench.session is None and not (folder / "first.cpd").exists()
+
+
+def test_threads_that_want_the_same_files_share_one_read(tmp_path):
+    (tmp_path / "a.csv").write_text("1,2\n")
+    cache, reads, has_second = ReadCache(), [], threading.Event()
+
+    @cached
+    def reader(paths, context):
+        reads.append(paths)
+        has_second.set() if len(reads) > 1 else has_second.wait(0.2)
+        return "read"
+
+    def ask(_):
+        with cache.active():
+            return reader("a.csv", Context(tmp_path))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(ask, range(3))) == ["read"] * 3
+    assert len(reads) == 1
