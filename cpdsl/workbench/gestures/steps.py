@@ -10,7 +10,7 @@ from cpdsl.syntax import editing
 from cpdsl.syntax.editing import parsed
 from cpdsl.workbench.gestures import Subject
 
-_RESCALING = {step.__name__ for step in rescaling.STEPS}
+_RESCALING = {step.__name__ for step in (rescaling.normalize, rescaling.center, rescaling.scale)}
 
 
 def first_named(subject: Subject, tensor: str, name: str) -> int | None:
