@@ -114,6 +114,10 @@ class Thresholds:
     grown: float = 1e-4  # the tolerance of one that starts from the rank before
     held_out_sweeps: int = 20  # from the fit to all cells
 
+    # The first search of a split half
+    missed: float = 0.01  # the chance that none of its starts reaches its best fit
+    compared: float = 1e-6  # its tolerance, which settles a congruence to about four decimals
+
     # Standard errors
     most_shared: int = 5000  # free numbers outside the longest mode: their matrices then take about 1.2 GB
     most_work: float = 5e12  # multiplications, some minutes of them

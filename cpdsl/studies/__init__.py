@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cpdsl.studies.matching.comparison import Comparison as Comparison
     from cpdsl.studies.matching.comparison import compare as compare
     from cpdsl.studies.prediction.scoring import predict as predict
+    from cpdsl.studies.resampling.workers import standing_by as standing_by
     from cpdsl.studies.selection.automatic import choose_ranks as choose_ranks
     from cpdsl.studies.selection.scan_result import Scan as Scan
     from cpdsl.studies.selection.scanning import scan as scan
@@ -38,6 +39,7 @@ _MODULES = {
     "Comparison": "matching.comparison",
     "compare": "matching.comparison",
     "predict": "prediction.scoring",
+    "standing_by": "resampling.workers",
     "choose_ranks": "selection.automatic",
     "Scan": "selection.scan_result",
     "scan": "selection.scanning",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,7 +39,9 @@ def fit(compiled: pipeline.Compiled, runtime: Runtime) -> Result:
     else:
         if compiled.model.auto_ranks:
             compiled = studies.choose_ranks(compiled, replace(runtime, checkpoint=None))
-        result = pipeline.fit(compiled, replace(runtime, progress=watch))
+        is_resampled = any(each.name in ("split_half", "jackknife") for each in compiled.model.analyses)
+        with studies.standing_by(runtime) if is_resampled else nullcontext():
+            result = pipeline.fit(compiled, replace(runtime, progress=watch))
     if compiled.has_analyses:
         runtime.report(Progress("starting the analyses", phase=Phase.STUDYING))
         result = studies.run_analyses(compiled, result, replace(runtime, checkpoint=None))

@@ -59,6 +59,22 @@ def test_random_groups_follow_the_seed_and_skip_empty_samples(plant):
     assert sorted(int(name) for names in first.values() for name in names) == [1, 2, 3, 4, *range(6, 14)]
 
 
+def test_halves_that_a_short_search_leaves_apart_get_the_full_one(plant, monkeypatch):
+    text = PLAIN.format(2).replace("starts=3", "starts=8") + "split_half(sample)"
+    starts, fit_part = [], split_half.fit_part
+
+    def spoiling_the_first(model, *others):
+        loadings, converged = fit_part(model, *others)
+        starts.append(model.settings.starts)
+        return loadings | ({"B": loadings["B"][::-1]} if len(starts) == 1 else {}), converged
+
+    monkeypatch.setattr(split_half, "fit_part", spoiling_the_first)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    result = cpdsl.parse(text).fit({"X": plant((16, 9, 8), 2)[0]})
+    assert result.summary["analyses"]["split_half"]["passed"]
+    assert starts == [3] * 6 + [8] * 2
+
+
 def test_two_near_twins_never_match_one_component():
     twins = np.array([[1, 1], [0, 0.01], [0, 0]])
     others = np.array([[1.0, 0], [0, 0], [0, 1]])

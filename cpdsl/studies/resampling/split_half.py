@@ -1,5 +1,6 @@
 """Split-half validation: four groups of samples, six halves and three tests (S4C6T3)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -20,9 +21,10 @@ from cpdsl.studies.resampling.loadings import (
     loadings_of,
     shared_factors,
 )
-from cpdsl.studies.resampling.refitting import cold
+from cpdsl.studies.resampling.refitting import cold, with_settings
 from cpdsl.studies.resampling.subsets import TensorMode, groups_everywhere, term_named
 from cpdsl.studies.resampling.workers import run_all
+from cpdsl.thresholds import LIMITS
 
 _LETTERS = "ABCD"
 _TESTS = {  # by the number of groups
@@ -42,23 +44,22 @@ def split_half(model: ir.Model, result: Result, options: Mapping[str, Any], runt
     everywhere = groups_everywhere(model, place, groups)
     shared, tests = shared_factors(model, everywhere), _TESTS[groups.max() + 1]
     names = [half for test in tests for half in test]
-    parts = [half_of(model, everywhere, [_LETTERS.index(letter) for letter in name]) for name in names]
-    fits = run_all(partial(fit_part, cold(model), shared), parts, model, runtime, "split halves")
-
-    whole = loadings_of(result, shared)
-    halves = {name: laid_over(fit[0], whole, shared) for name, fit in zip(names, fits, strict=True)}
-    comparisons = []
-    for first, second in tests:
-        alike = agreement(halves[first], halves[second], shared, threshold)
-        lowest = min(float(values.min()) for values in alike.values())
-        comparisons.append(
-            {
-                "halves": f"{first} and {second}",
-                "congruence": alike,
-                "lowest": lowest,
-                "passed": lowest > threshold,
-            }
-        )
+    whole, halves, has_converged = loadings_of(result, shared), dict[str, Loadings](), dict[str, bool]()
+    unsettled = names
+    for search in _searches(model, result):
+        parts = [half_of(model, everywhere, list(map(_LETTERS.index, name))) for name in unsettled]
+        fits = run_all(partial(fit_part, search, shared), parts, model, runtime, "split halves")
+        for name, (loadings, has_converged[name]) in zip(unsettled, fits, strict=True):
+            halves[name] = laid_over(loadings, whole, shared)
+        comparisons = [_comparison(test, halves, shared, threshold) for test in tests]
+        unsettled = [
+            half
+            for test, comparison in zip(tests, comparisons, strict=True)
+            if not (comparison["passed"] and all(map(has_converged.get, test)))
+            for half in test
+        ]
+        if not unsettled:
+            break
     samples = np.array(term.data.axes[place[1]].names())
     summary = {
         "passed": all(comparison["passed"] for comparison in comparisons),
@@ -72,10 +73,35 @@ def split_half(model: ir.Model, result: Result, options: Mapping[str, Any], runt
         "replicates": [] if options["groups"] else replicate_sets(term, place[1], origins),
     }
     extras = {f"split_half/{half}/{name}": values for half in names for name, values in halves[half].items()}
-    stalled = [name for name, (_, converged) in zip(names, fits, strict=True) if not converged]
+    stalled = [name for name in names if not has_converged[name]]
     message = f"The fit did not converge for the split halves {', '.join(stalled)}."
     warnings = [Finding("analysis-not-converged", message, "Raise max_iterations in fit(...).")]
     return Addition(summary, extras=extras, warnings=warnings if stalled else [])
+
+
+def _searches(model: ir.Model, result: Result) -> list[ir.Model]:
+    """A short one, if the whole data's starts show it will do; then the model's own, where halves differ.
+
+    Where a share p of the starts reach the best fit, n starts all miss it with the probability (1 − p)ⁿ.
+    """
+    record, full = result.assessment, cold(model)
+    share = max(record.starts_at_best, 1) / (record.starts + 1)
+    needed = max(math.ceil(math.log(LIMITS.missed) / math.log1p(-share)), LIMITS.confirming)
+    has_spare = any(each.code == "rank-too-high" for each in record.warnings)
+    if model.settings.init or has_spare or needed >= record.starts:
+        return [full]
+    return [
+        with_settings(full, starts=needed, tolerance=max(model.settings.tolerance, LIMITS.compared)),
+        full,
+    ]
+
+
+def _comparison(
+    test: tuple[str, str], halves: Mapping[str, Loadings], shared: Shared, threshold: float
+) -> dict[str, Any]:
+    alike = agreement(halves[test[0]], halves[test[1]], shared, threshold)
+    lowest = min(float(values.min()) for values in alike.values())
+    return {"halves": " and ".join(test), "congruence": alike, "lowest": lowest, "passed": lowest > threshold}
 
 
 def half_of(

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 from cpdsl import ir
 from cpdsl.dataset import SLAB_BYTES
 from cpdsl.runtime import Progress, Runtime, available_memory, raise_if_cancelled
+from cpdsl.studies.resampling.refitting import refit
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -53,7 +54,7 @@ def run_each(
     """As `run_all`, but each outcome is given as soon as it is there."""
     shares = np.cumsum(efforts or [1] * len(items)) / (sum(efforts) or len(items))
     memory, alone = available_memory(runtime.memory), partial(work, Runtime(runtime.memory))
-    room = min(memory // (_WORKER_BYTES + _WORKING_COPIES * data_bytes) - 1, len(items), os.cpu_count() or 1)
+    room = min(_room(memory, data_bytes), len(items))
     if runtime.cluster or room < 2:
         outcomes = runtime.tasks.map(alone, items)
     else:
@@ -63,6 +64,31 @@ def run_each(
         yield outcome
         raise_if_cancelled()
         runtime.report(Progress(stage, float(share)))
+
+
+@contextmanager
+def standing_by(runtime: Runtime) -> Iterator[None]:
+    """Around what comes before a study. If that is slow, so is the study, and a worker starts meanwhile."""
+
+    def start() -> None:
+        with suppress(Exception):
+            if (
+                not (_idle or runtime.cluster)
+                and min(_room(available_memory(runtime.memory), 0), _cores()) > 1
+            ):
+                (worker := _worker()).submit(bool, refit)  # which imports the engine
+                _idle.append(worker)
+
+    (timer := threading.Timer(POOL_PAYS_SECONDS / 2, start)).start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _room(memory: int, data_bytes: int) -> int:
+    """For how many processes."""
+    return min(memory // (_WORKER_BYTES + _WORKING_COPIES * data_bytes) - 1, os.cpu_count() or 1)
 
 
 def _data_bytes(model: ir.Model) -> int:

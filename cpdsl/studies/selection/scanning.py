@@ -14,7 +14,7 @@ from cpdsl.dataset import Inputs
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.pipeline import Job, compile_job
 from cpdsl.runtime import Runtime
-from cpdsl.studies.resampling.workers import run_all
+from cpdsl.studies.resampling.workers import run_all, standing_by
 from cpdsl.studies.selection.recommending import recommend_rank, recommend_value, with_faults_weighed
 from cpdsl.studies.selection.scan_result import Scan, scan_table
 from cpdsl.studies.selection.trials import halves_of, run_trial, weighed_alike
@@ -52,7 +52,8 @@ def scan(
         if any(value < 1 or value % 1 for value in values):
             raise mistake("bad-scan", "Ranks are whole numbers from 1.", "Write a range such as 2:8.")
         jobs = [_with_rank(job, stated, int(value)) for value in values]
-    models, skipped, is_same_data = _models(name, values, jobs, runtime)
+    with standing_by(runtime):
+        models, skipped, is_same_data = _models(name, values, jobs, runtime)
 
     largest = models[-1][1]
     for each in largest.auto_ranks:
