@@ -93,7 +93,7 @@ def switch_off(stage: str) -> None:
 
     def without(*arguments):
         search = choose(*arguments)
-        groups = {name: value for name, value in vars(search).items() if isinstance(value, tuple)}
+        groups = {name: value for name, value in asdict(search).items() if isinstance(value, tuple)}
         return replace(
             search, **{name: tuple(s for s in value if s != stage) for name, value in groups.items()}
         )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -32,11 +33,11 @@ class View:
     rows: np.ndarray | None = None
     row_scale: np.ndarray | None = None
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(part for part in self.parts if isinstance(part, str))
 
-    @property
+    @cached_property
     def is_bare(self) -> bool:
         return len(self.parts) == len(self.variables) == 1 and self.rows is None and self.row_scale is None
 
@@ -218,7 +219,7 @@ class Search:
     finishers: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def stages(self) -> tuple[str, ...]:
         return (
             *self.surrogate,

@@ -30,7 +30,9 @@ class Thresholds:
     pilot_spares: int = 2  # components, so that the pilot has no local minimum to pass on
     pilot_tolerance: float = 1e-3
     pilot_sweeps: int = 20  # enough to fill gaps roughly
-    pilot_cells: float = 3e6  # a tensor on disk lends the pilot only about this many
+    pilot_cells: float = 6e4  # the pilot begins on rows that hold about this many
+    pilot_misfit: float = 1.3  # the other rows may cost this much more, or else it goes on with all of them
+    disk_pilot_cells: float = 3e6  # of a tensor on disk, whose pilot never goes on
     unfaithful: float = 0.01  # a finish that gains more shows that the surrogate was another problem
     kept_components: float = 0.9  # a congruence; few counts move a component that far, and no farther
 
@@ -45,8 +47,15 @@ class Thresholds:
     diverged: float = 1e3  # times the cost of a model that is all zero
     race_margin: float = 1e-3  # a start this near the best is not stopped until its overtime
     joined: float = 5e-5  # a start that rests this near a converged one has reached the same minimum
+    following: float = (
+        0.02  # 1 − congruence with the best start, over that between its nearest two components
+    )
+    follow_every: int = 4  # sweeps; a look costs a fifth of one
     race_every: int = 10  # sweeps, over which a start's pace is measured
     adjourned_sweeps: int = 450  # a start near a true minimum has shown it by then
+    agreed_horizon: int = (
+        50  # in place of race_horizon, once most starts have found the best one's components
+    )
     race_horizon: int = 2000  # a start that needs more sweeps than this to catch up is stopped
 
     # Too high a rank
@@ -90,10 +99,11 @@ class Thresholds:
     # Finishers
     rival_cost: float = 5e-3  # compression can misrank starts by about this much
     most_rivals: int = 3
-    costly: float = 4e6  # multiplications in an MTTKRP, from which sweeps on the data are worth avoiding
+    costly: float = 3e6  # multiplications in an MTTKRP, from which sweeps on the data are worth avoiding
     corrections: int = 25  # passes over the data, before plain sweeps take over
     correction_horizon: int = 10  # passes; a rival that needs more to catch up is given up
     corrected_sweeps: int = 100  # for each pass
+    forcing: float = 3e-3  # the tolerance of those sweeps, over the last pass's error in the cost
 
     # Baselines
     baseline_sweeps: int = 30  # for a baseline to follow given components, which is a power iteration

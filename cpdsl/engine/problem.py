@@ -6,7 +6,7 @@ import numpy as np
 
 from cpdsl.engine.balance import balanced
 from cpdsl.engine.memo import Memo
-from cpdsl.engine.objective.quadratic import Quadratic
+from cpdsl.engine.objective.quadratic import HessianTerm, Quadratic
 from cpdsl.engine.objective.terms import DataTerm, Summand
 from cpdsl.engine.objective.views import Duals, Pullback, State
 from cpdsl.engine.updates.base import Update
@@ -56,8 +56,11 @@ class Problem:
         for term, indices in self._uses[name]:
             for index in indices if only in (None, term) else ():
                 rhs, gram = term.normal_equations(state, index)
-                pullback = Pullback(term.views[index], name, state, self._memo)
-                rhs, curvature = pullback.backward(rhs), pullback.hessian_term(gram)
+                if term.views[index].is_bare:
+                    curvature = HessianTerm(gram)
+                else:
+                    pullback = Pullback(term.views[index], name, state, self._memo)
+                    rhs, curvature = pullback.backward(rhs), pullback.hessian_term(gram)
                 if len(indices) > 1:
                     # Its uses all move at once. Taking each as k times as stiff keeps the gradient
                     # exact and bounds their interaction.

@@ -76,8 +76,9 @@ STAGES: dict[str, tuple[str, str]] = {
         "Plain sweeps creep where components overlap.",
     ),
     "racing": (
-        f"Starts run to a tolerance of {LIMITS.loose:g}. One is stopped sooner if it has joined a "
-        f"converged start, or would need over {LIMITS.race_horizon:,} sweeps to catch up with the best.",
+        f"Starts run to a tolerance of {LIMITS.loose:g}. One is stopped sooner if it has found the "
+        f"best one's components, or would need over {LIMITS.race_horizon:,} sweeps to catch up with the "
+        "best.",
         "It would not change the outcome.",
     ),
     "noise_floor": (

@@ -96,7 +96,9 @@ def test_the_four_runs_of_the_mcr_als_example_are_resolved(shared_data, tmp_path
     left_over = np.sum(np.linalg.svd(stored["MATRIX"], compute_uv=False)[4:] ** 2)
     assert result.ok and result.summary["objective"] < 1.1 * left_over
     spectra = result["C"].values
-    assert congruence([stored["spure"].T], [spectra]) > 0.95  # the toolbox's own guess
+    # The toolbox's own guess is one of many solutions: equally good starts match it at 0.87 to 0.98.
+    assert "not-unique" in [warning["code"] for warning in result.summary["warnings"]]
+    assert congruence([stored["spure"].T], [spectra]) > 0.85
     profiles = np.array([nnls(spectra, row)[0] for row in stored["MATRIX"]]).reshape(4, 51, 4)
     table = result.tables["areas"].to_pandas().to_numpy()
     assert np.allclose(table, np.trapezoid(profiles, axis=1) * spectra.sum(axis=0), rtol=0.02)

@@ -96,18 +96,18 @@ def gram_diagonal(gram: np.ndarray) -> np.ndarray:
 
 
 def diagonal_gram(diagonal: np.ndarray) -> np.ndarray:
-    return diagonal[:, None] * _identity(diagonal.shape[1])
+    return diagonal[:, None] * identity(diagonal.shape[1])
 
 
 @cache
-def _identity(size: int) -> np.ndarray:
+def identity(size: int) -> np.ndarray:
     return np.eye(size)[None, ..., None]
 
 
 def floor_for(diagonal: np.ndarray) -> np.ndarray:
     """A negligible positive curvature, for entries that the data says nothing about."""
-    largest = diagonal.max(axis=2, keepdims=True)
-    if largest.all():
+    largest = diagonal if diagonal.shape[2] == 1 else diagonal.max(axis=2, keepdims=True)
+    if np.count_nonzero(largest) == largest.size:
         return DAMPING * largest
     overall = largest.max(axis=1, keepdims=True)
     return DAMPING * np.where(largest > 0, largest, np.where(overall > 0, overall, 1))
@@ -200,7 +200,7 @@ def _rowwise_solver(gram: np.ndarray, rows: int, reused: bool) -> Callable[[np.n
         return inverse.__matmul__
     if groups == rows and not reused:
         return lambda b: solve_each_row(damped, b[:, :, None])[:, :, 0]
-    inverses = solve_each_row(damped, _identity(gram.shape[1]))
+    inverses = solve_each_row(damped, identity(gram.shape[1]))
     return lambda b: gram_times(inverses, b)
 
 

@@ -53,6 +53,8 @@ class DataTerm:
             self._current = self.misfit.majorised(self.factors(state))
 
     def factors(self, state: State) -> list[np.ndarray]:
+        if all(self._bare):
+            return [state[name] for (name,) in self._names]
         starts = len(next(iter(state.values())))
         return [
             state[names[0]]

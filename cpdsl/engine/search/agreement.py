@@ -27,7 +27,10 @@ def margin(problem: Problem, starts: Starts, is_spare: bool = False) -> float:
 
 def agreeing(problem: Problem, starts: Starts, is_spare: bool = False) -> np.ndarray:
     close = at_best(problem, starts.cost)
-    return close if close.all() else at_best(problem, starts.cost, margin(problem, starts, is_spare))
+    widest = max(problem.search.same_cost, problem.search.spare_gain / 2, LIMITS.rival_cost)
+    if (close == at_best(problem, starts.cost, widest)).all():  # the margin takes a pass over any weights
+        return close
+    return at_best(problem, starts.cost, margin(problem, starts, is_spare))
 
 
 def is_confirmed(problem: Problem, starts: Starts, is_spare: bool = False) -> bool:

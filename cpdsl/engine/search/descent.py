@@ -12,6 +12,7 @@ import numpy as np
 from cpdsl.engine.monitor import Monitor
 from cpdsl.engine.objective.views import CLOSING, Duals, State
 from cpdsl.engine.problem import Problem
+from cpdsl.engine.search.following import are_following, may_follow
 from cpdsl.engine.search.resting import Resting
 from cpdsl.thresholds import LIMITS
 
@@ -109,7 +110,8 @@ def descend(
     )
     costs, sweeps = np.reshape(run.log["costs"], (-1, len(budget))), run.ended["sweeps"]
     histories = [np.concatenate([old, costs[: sweeps[n], n]]) for n, old in enumerate(starts.histories)]
-    return Starts(run.final, run.ended["cost"], run.ended["converged"], histories, run.final_duals)
+    ended = Starts(run.final, run.ended["cost"], run.ended["converged"], histories, run.final_duals)
+    return ended.take(run.ended["leader"]) if run.may_follow else ended
 
 
 class _Descent:
@@ -130,6 +132,7 @@ class _Descent:
         self.noise = problem.total * (0.0 if problem.is_exact else 3e-15)
         self.perfect = problem.total * max((tolerance / 100) ** 2, 1e-28 if problem.is_exact else 1e-14)
         self.resting = Resting(problem, tolerance, has_spare)
+        self.may_follow = len(budget) > 1 and may_follow(problem)
         self.huge = 1e30 * max(1, *(term.misfit.total**0.5 for term in problem.data))
         count, self.has_raced = len(budget), False
         self.point, self.trial, self.final = dict(starts.state), dict(starts.state), dict(starts.state)
@@ -146,6 +149,8 @@ class _Descent:
             "cost": starts.cost.copy(),
             "converged": np.zeros(count, bool),
             "sweeps": np.zeros(count, int),
+            "leader": np.arange(count),
+            "known": np.full(1, to_beat),  # the least cost of a converged start
         }
         self.log: dict = {"costs": []}
         self.groups = {
@@ -162,14 +167,14 @@ class _Descent:
         ceiling = np.maximum(LIMITS.diverged * problem.total, 2 * live["cost"])
         is_sound = (cost < ceiling) & (cost > -1e-6 * problem.total)  # else cancellation has eaten its digits
         is_plain = live["streak"] <= 1  # no momentum yet
-        wavering = self.resting.wavering * np.abs(cost)
-        accepted = is_sound & (gain >= 0 if problem.is_monotone else is_plain | (gain >= -wavering))
-        is_stalled = np.abs(gain) <= self.tolerance * np.abs(cost) + self.noise
+        size = np.abs(cost)
+        is_lower = gain >= 0 if problem.is_monotone else is_plain | (gain >= -self.resting.wavering * size)
+        accepted, is_stalled = is_sound & is_lower, np.abs(gain) <= self.tolerance * size + self.noise
         stalled = np.where(is_stalled, live["stalled"] + 1, live["stalled"] * ~accepted)
-        if problem.is_monotone:  # such a sweep can only fail by rounding, so nothing more is to be gained
-            stalled[is_plain & is_sound & ~accepted] = LIMITS.patience
         streak = (live["streak"] + 1) * accepted if self.has_momentum else live["streak"]
-        if not accepted.all():
+        if np.count_nonzero(accepted) < len(accepted):
+            if problem.is_monotone:  # such a sweep can only fail by rounding, so no more is to be gained
+                stalled[is_plain & is_sound & ~accepted] = LIMITS.patience
             cost = np.where(accepted, cost, live["cost"])
             keep = accepted[:, None, None]
             swept |= {name: np.where(keep, swept[name], self.point[name]) for name in problem.variables}
@@ -177,7 +182,9 @@ class _Descent:
         if self.has_momentum:
             momentum = (np.maximum(streak - 1, 0) / (streak + 1))[:, None, None]
             for name in problem.variables:
-                self.trial[name] = swept[name] + momentum * (swept[name] - self.point[name])
+                self.trial[name] = ahead = swept[name] - self.point[name]
+                ahead *= momentum
+                ahead += swept[name]
         self.point.update(swept)
         live.update(cost=cost, stalled=stalled, streak=streak)
 
@@ -186,8 +193,7 @@ class _Descent:
         sweeps = len(self.log["costs"])
         converged = (stalled >= LIMITS.patience) | (np.abs(cost) <= self.perfect)
         # The rest of the way to a known minimum is known too.
-        if self.races and self.ended["converged"].any():
-            known = self.ended["cost"][self.ended["converged"]].min()
+        if self.races and (known := self.ended["known"][0]) < np.inf:
             converged |= (cost >= known) & (cost + np.abs(gain) <= known + LIMITS.joined * abs(known))
         converged = self.resting(converged, self.log["costs"], live["start"], self.point, self.duals)
         stopped = converged | (cost < floor) | (live["budget"] <= sweeps) | (is_plain & ~is_sound)
@@ -199,16 +205,31 @@ class _Descent:
                 np.max([np.abs(swept[name]).max(axis=(1, 2)) for name in problem.variables], axis=0)
                 > self.huge
             )
-        if stopped.any():
+        if self.may_follow and sweeps % LIMITS.follow_every == 0:
+            stopped |= self._follow()
+        if np.count_nonzero(stopped):
             self.ended["converged"][live["start"]] = converged
+            self.ended["known"][0] = cost[converged].min(initial=self.ended["known"][0])
             self.retire(stopped)
+
+    def _follow(self) -> np.ndarray:
+        starts, leaders, best = self.live["start"], self.ended["leader"], self.ended["cost"].argmin()
+        if (starts == best).all():
+            return np.zeros(len(starts), bool)
+        state, at = (self.point, np.searchsorted(starts, best)) if best in starts else (self.final, best)
+        leader = [[factor[at] for factor in term.factors(state)] for term in self.problem.data]
+        is_following = are_following(self.problem, self.point, leader) & (starts != best)
+        leaders[starts[is_following]] = best
+        leaders[:] = leaders[leaders]
+        return is_following
 
     def _is_hopeless(self, sweeps: int) -> np.ndarray:
         live, ended = self.live, self.ended
         best = min(ended["cost"].min(), self.to_beat)
         behind, pace = live["cost"] - best, (live["earlier"] - live["cost"]) / LIMITS.race_every
         live["earlier"], search = live["cost"], self.problem.search
-        horizon = self.resting.horizon(sweeps)
+        is_agreed = 2 * np.count_nonzero(ended["leader"] == ended["cost"].argmin()) > len(ended["cost"]) + 1
+        horizon = LIMITS.agreed_horizon if is_agreed else self.resting.horizon(sweeps)
         is_hopeless = (behind > horizon * np.abs(pace)) & (behind > LIMITS.race_margin * abs(best))
         if ended["converged"].any() and sweeps > LIMITS.overtime(ended["sweeps"][ended["converged"]].min()):
             behind = live["cost"] - ended["cost"][ended["converged"]].min() + 1e-6 * abs(best)

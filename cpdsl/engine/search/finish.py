@@ -104,12 +104,7 @@ def _leaders(problem: Problem, starts: Starts) -> tuple[list[int], np.ndarray, n
 def _polished(exact: Problem, surrogate: Problem, start: Starts, monitor: Monitor) -> Starts:
     """Converged on the surrogate, where its sweeps are so much cheaper that this pays."""
     search, fitting = exact.search, DirectFitting(surrogate)
-    is_creeping = "adjournment" in search.stages and not start.converged[0]
-    if (
-        len(start.histories[0])
-        and not is_creeping
-        and (fitting.is_direct or "gradient_correction" in search.stages)
-    ):
+    if len(start.histories[0]) and fitting.is_direct:
         return fitting.descend(start, search.tolerance, search.max_iterations, monitor)
     return start
 

@@ -46,7 +46,7 @@ class GradientCorrectedSurrogate(Misfit):
             defect = wanted / self.gain - own
             # Every mode's defect holds the same change of the component's size, which must count once.
             defect -= (1 - 1 / len(factors)) * np.vecdot(factor, defect)[..., None] * anchor
-            self._probes.append(np.stack([anchor, defect], axis=2))
+            self._probes.append(np.stack([anchor, defect]))
         rhs, gram = self.normal_equations(factors, 0)
         rest = inner(factors[0], gram_times(gram, factors[0]) - 2 * rhs)
         self.total = float((exact.cost(state) / (exact.weight * self.gain) - rest)[0])
@@ -56,12 +56,21 @@ class GradientCorrectedSurrogate(Misfit):
 
     def normal_equations(self, factors: Sequence[np.ndarray], mode: int) -> tuple[np.ndarray, np.ndarray]:
         rhs, gram = self._surrogate.normal_equations(factors, mode)
-        along, across = np.ones(()), np.zeros(())
-        for other, (factor, probe) in enumerate(zip(factors, self._probes, strict=True)):
-            if other != mode:
-                seen = self._memo.get(other, (factor,), np.vecdot, factor[:, :, None], probe)
-                along, across = along * seen[..., :1], across * seen[..., :1] + along * seen[..., 1:]
-        return rhs + across * self._probes[mode][:, :, 0] + along * self._probes[mode][:, :, 1], gram
+        # To first order, the product over the other modes of (along the anchor + along the defect).
+        seen = [
+            self._memo.get(other, (factor,), _along_probes, factor, self._probes[other])
+            for other, factor in enumerate(factors)
+            if other != mode
+        ]
+        along, across = seen[0]
+        for on_anchor, on_defect in seen[1:]:
+            along, across = along * on_anchor, across * on_anchor + along * on_defect
+        anchor, defect = self._probes[mode]
+        return rhs + across * anchor + along * defect, gram
+
+
+def _along_probes(factor: np.ndarray, probes: np.ndarray) -> list[np.ndarray]:
+    return list(np.vecdot(factor, probes)[..., None])
 
 
 def _slope(rhs: np.ndarray, gram: np.ndarray, factor: np.ndarray) -> np.ndarray:
@@ -87,25 +96,27 @@ def corrected_descent(
     """Also says whether plain sweeps are needless: it has converged, cannot reach `to_beat`, or is
     below `floor`.
     """
-    search, reach = exact.search, LIMITS.corrected_sweeps
+    search, reach, error = exact.search, LIMITS.corrected_sweeps, 0.0
     for _ in range(LIMITS.corrections):
         limit = min(search.max_iterations, len(start.histories[0]) + reach)
-        moved = descend(
-            corrected_problem(exact, surrogate, start.state), start, search.tolerance / 3, limit, monitor
-        )
-        if moved.converged[0] and abs(start.cost[0] - moved.cost[0]) <= 3 * search.tolerance * start.cost[0]:
+        # The surrogate need not be solved far beyond what it got wrong the last time.
+        is_tight = LIMITS.forcing * error <= search.tolerance / 3
+        tolerance = search.tolerance / 3 if is_tight else LIMITS.forcing * error
+        moved = descend(corrected_problem(exact, surrogate, start.state), start, tolerance, limit, monitor)
+        is_solved, negligible = is_tight and moved.converged[0], search.tolerance * start.cost[0]
+        if is_solved and abs(start.cost[0] - moved.cost[0]) <= 3 * negligible:
             return replace(start, converged=moved.converged), True
         cost = exact.cost(moved.state, moved.duals) if not monitor.interrupted else start.cost
         if not cost[0] < start.cost[0]:  # the surrogate holds only nearer to the start
-            reach = (len(moved.histories[0]) - len(start.histories[0])) // 3
+            reach, error = (len(moved.histories[0]) - len(start.histories[0])) // 3, 0.0
             if reach < 5:
                 break
             continue
+        error, gain = abs(moved.cost[0] / cost[0] - 1), start.cost[0] - cost[0]
+        # What a surrogate leaves to gain is less than its error in foretelling the gain.
+        is_done = is_solved and error <= search.tolerance
         history = np.append(moved.histories[0][:-1], cost)
-        start, gain = (
-            Starts(moved.state, cost, start.converged, [history], moved.duals),
-            start.cost[0] - cost[0],
-        )
-        if cost[0] < floor or cost[0] - LIMITS.correction_horizon * gain > to_beat:
+        start = Starts(moved.state, cost, np.array([is_done]), [history], moved.duals)
+        if is_done or cost[0] < floor or cost[0] - LIMITS.correction_horizon * gain > to_beat:
             return start, True
     return start, False

@@ -13,6 +13,7 @@ from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.agreement import agreeing, at_best, congruences, is_confirmed, margin
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts
+from cpdsl.engine.search.following import may_follow
 from cpdsl.engine.search.spare import contributions
 from cpdsl.engine.search.starting_points import random_state
 from cpdsl.kernels.linalg import column_norms
@@ -69,7 +70,7 @@ def redraw_each(batch: Batch, starts: Starts) -> Starts:
         return starts
     # Components that cancelled leave the others in a swamp, which a loose tolerance takes for a minimum.
     rest = batch.fitting.descend(rest.take(tried), LIMITS.loose, 3 * LIMITS.regrouping_sweeps, batch.monitor)
-    redrawn = _completed(batch, rest, best.repeat(len(tried)), picks[tried], cost)
+    redrawn = _completed(batch, rest, best.repeat(len(tried)), picks[tried], starts.best())
     return starts.improved(best, redrawn.best())
 
 
@@ -80,7 +81,7 @@ def _is_cut_short(batch: Batch, starts: Starts) -> bool:
 
 def _redrawn(batch: Batch, starts: Starts, places: np.ndarray, chosen: np.ndarray) -> Starts:
     """`chosen` is `[place, component]`, with the components of all tensors side by side."""
-    return _completed(batch, _without(batch, starts.take(places), chosen), places, chosen, starts.cost.min())
+    return _completed(batch, _without(batch, starts.take(places), chosen), places, chosen, starts.best())
 
 
 def _without(batch: Batch, starts: Starts, chosen: np.ndarray) -> Starts:
@@ -90,10 +91,13 @@ def _without(batch: Batch, starts: Starts, chosen: np.ndarray) -> Starts:
     )
 
 
-def _completed(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray, to_beat: float) -> Starts:
+def _completed(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray, best: Starts) -> Starts:
     share = np.clip(np.nan_to_num(rest.cost / batch.problem.total), 1e-12, 1)
     drawn = random_state(batch.problem, [batch.generators[n] for n in places], share)
-    return batch.descend(Starts.fresh(_with_components(batch.problem, rest.state, drawn, chosen)), to_beat)
+    redrawn = Starts.fresh(_with_components(batch.problem, rest.state, drawn, chosen))
+    if not (best.converged[0] and may_follow(batch.problem)):
+        return batch.descend(redrawn, best.cost[0])
+    return batch.descend(Starts.join([redrawn, best])).take(np.arange(len(redrawn)))
 
 
 def _with_components(problem: Problem, state: State, others: State, chosen: np.ndarray) -> State:

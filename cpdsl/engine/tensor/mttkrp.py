@@ -86,11 +86,16 @@ class Compressed:
 
     def mttkrp(self, factors: Sequence[np.ndarray], mode: int) -> np.ndarray:
         small = [
-            factor if down is None or n == mode else self._memo.get(n, (factor,), np.matmul, factor, down)
+            factor if down is None or n == mode else self._memo.get(n, (factor,), _times_one, factor, down)
             for n, (factor, down) in enumerate(zip(factors, self._transposed, strict=True))
         ]
         product, up = self.core.mttkrp(small, mode), self.bases[mode]
-        return product if up is None else product @ up
+        return product if up is None else _times_one(product, up)
+
+
+def _times_one(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """As one product, where `matmul` would make one for each start."""
+    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:2], -1)
 
 
 def over_slabs(values: np.ndarray | Slabs, tasks: Tasks, work: Callable[[list[slice]], Any]) -> Iterator[Any]:

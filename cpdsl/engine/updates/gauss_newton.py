@@ -3,7 +3,6 @@
 All columns move at once, so overlap between them costs nothing. Slices are further starts.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -38,12 +37,7 @@ class GaussNewton(Update):
                 (self.patches[0].columns, self.patches[0].rows[0]), block.shape, strict=True
             )
         )
-        self.others = Hals(replace(block, own=rest), search)
-        self.others.writers = [
-            (at, partial(_outside, covered[at], write))
-            for at, write in self.others.writers
-            if not covered[at].all()
-        ]
+        self.others = Hals(replace(block, own=rest), search, held=covered)
 
     def improver(self, duals: Duals) -> Improve:
         return partial(self.improve, duals=duals)
@@ -63,7 +57,7 @@ class GaussNewton(Update):
             x[patch.index] = self._stepped(number, _within(quadratic, patch, x), stacked, duals).reshape(
                 own.shape
             )
-        return self.others.improve(quadratic, x) if self.others.writers else x
+        return self.others.improve(quadratic, x) if self.others.columns else x
 
     def _stepped(self, number: int, quadratic: Quadratic, x: np.ndarray, duals: Duals) -> np.ndarray:
         patch = self.patches[number]
@@ -88,14 +82,6 @@ class GaussNewton(Update):
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return inner(a - b, a - b)
-
-
-def _outside(
-    covered: np.ndarray, write: Callable[..., None], target: np.ndarray, step: np.ndarray, column: np.ndarray
-) -> None:
-    kept = column.copy()
-    write(target, step, column)
-    np.copyto(column, kept, where=covered)
 
 
 def _within(quadratic: Quadratic, patch: RuleBlock, others: np.ndarray) -> Quadratic:

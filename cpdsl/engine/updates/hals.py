@@ -1,11 +1,10 @@
 """Hierarchical ALS (HALS; Cichocki and Phan 2009): exact updates of one column, or one pair, at a time.
 
-f_r ← prox(f_r + (M_r − G_r F) / G_rr), with F and M as `[start, column, row]` and G `[start, column, column,
-group]`. M and G cost far more than a pass over the columns, so several passes share them.
+f_r ← prox(f_r + ω (M_r − G_r F) / G_rr), with F and M as `[start, column, row]` and G `[start, column,
+column, group]`. M and G cost far more than a pass over the columns, so several passes share them. Within
+bounds all but the last overshoot (ω > 1, as in projected SOR), which pays where components are alike.
 """
 
-from collections.abc import Callable
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -14,65 +13,81 @@ from cpdsl.constraints import Box, Rule
 from cpdsl.engine.objective.quadratic import (
     Quadratic,
     by_row,
-    diagonal_gram,
     floor_for,
     gram_diagonal,
     gram_times,
+    identity,
 )
 from cpdsl.engine.updates.base import Update
 from cpdsl.plan import Block, Search
 
 LEAST_WEIGHT = 1e-7  # of an entry, in its column; running sums of weights keep the other digits
+OVERSHOOT = 1.5
 LONG_COLUMN = 1000  # rows, from which projecting a whole column costs more than M and G do
 
 
-def _writer(rule: Rule) -> Callable[[np.ndarray, np.ndarray, np.ndarray], None]:
-    """Projects a target into a column. A lone lower bound, by far the commonest rule, takes one call."""
-    if isinstance(rule, Box) and rule.is_uniform and rule.upper == np.inf and rule.lower > -np.inf:
-        return partial(_raised_to, np.asarray(rule.lower))
-    return partial(_projected, rule)
+def _lone_lower_bound(rule: Rule) -> np.ndarray | None:
+    """By far the commonest rule, whose projection is one call."""
+    is_lone = isinstance(rule, Box) and rule.is_uniform and rule.upper == np.inf and rule.lower > -np.inf
+    return np.asarray(rule.lower) if isinstance(rule, Box) and is_lone else None
 
 
-def _raised_to(lower: np.ndarray, target: np.ndarray, step: np.ndarray, column: np.ndarray) -> None:
-    np.maximum(target, lower, out=column)
-
-
-def _projected(rule: Rule, target: np.ndarray, step: np.ndarray, column: np.ndarray) -> None:
-    column[...] = rule.prox(target, step)
+def _mixings(gram: np.ndarray, picks: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
+    """The rows of [I − scale G, scale picks], each as one column's weights."""
+    (starts, count, _, groups), width = gram.shape, sum(picks.shape[1:3])
+    mixing = np.empty((starts, count, width, groups), np.result_type(gram, picks))
+    np.multiply(gram, -scale, out=mixing[:, :, :count])
+    np.multiply(picks, scale, out=mixing[:, :, count:])
+    mixing.reshape(starts, -1, groups)[:, :: width + 1] += 1
+    return list((mixing[..., 0] if groups == 1 else mixing).swapaxes(0, 1)[:, :, None])
 
 
 class Hals(Update):
     """Hierarchical ALS: with the others held, a column's best value is one projection."""
 
-    def __init__(self, block: Block, search: Search) -> None:
+    def __init__(self, block: Block, search: Search, held: np.ndarray | None = None) -> None:
+        """Entries that are `held` stay as they are."""
         super().__init__(block, search)
-        columns = block.shape[0]
-        self.writers = [(slice(r, r + 1), _writer(self.rule.column(r))) for r in range(columns)]
+        count = block.shape[0]
+        self.rules = [self.rule.column(r) for r in range(count)]
+        self.free = [True] * count if held is None else list(~held)
+        self.lowers = [_lone_lower_bound(rule) if held is None else None for rule in self.rules]
+        self.columns = [r for r in range(count) if held is None or not held[r].all()]
         self.by_entry = self.rule.splits_by == "entry"
         is_long = block.slices == 1 and block.shape[1] >= LONG_COLUMN
-        self.passes = 1 if columns == 1 else 3 if self.by_entry else 1 if is_long else 2
+        passes = 1 if count == 1 else 3 if self.by_entry else 1 if is_long else 2
+        self.omegas = [OVERSHOOT if isinstance(self.rule, Box) else 1.0] * (passes - 1) + [1.0]
 
     def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
-        gram, _, weight = quadratic.rowwise()
+        (gram, _, weight), rhs = quadratic.rowwise(), quadratic.rhs
         if weight is not None and not self.by_entry:
             gram, weight = gram * weight, None
         curvature = gram_diagonal(gram)
         if not self.by_entry:
             largest = curvature.max(axis=2, keepdims=True)
             curvature = np.maximum(curvature, LEAST_WEIGHT * largest) if self.rule.weighs_entries else largest
-        curvature = curvature + floor_for(curvature)
-        mixing = (diagonal_gram(curvature) - gram) / curvature[:, :, None]
+        scale = step = 1 / (curvature + floor_for(curvature))
         if weight is not None:
-            curvature = curvature * np.where(weight > 0, weight, 1)
-        step = by_row(1 / curvature, x.shape[-1])
-        base, x = quadratic.rhs * step, x.copy()
-        times, mixing = (np.matmul, mixing[..., 0]) if mixing.shape[-1] == 1 else (gram_times, mixing)
-        plan = [(x[:, at], mixing[:, at], base[:, at], step[:, at], write) for at, write in self.writers]
-        for column, own_mixing, own_base, own_step, write in plan * self.passes:
-            target = times(own_mixing, x)
-            target += own_base
-            write(target, own_step, column)
-        return x
+            weight = np.where(weight > 0, weight, 1)
+            rhs, step = rhs / weight, by_row(scale, len(weight)) / weight
+        # Calls cost more than arithmetic here. So each column is contiguous, and one product gives its
+        # whole target: below F stands M, or else a row of ones that picks M out of each row's own matrix.
+        starts, count, rows = x.shape
+        below, picks = (1, rhs[:, :, None]) if gram.shape[-1] == rows else (rhs, identity(count))
+        columns = np.empty((count + picks.shape[2], starts, 1, rows), x.dtype)
+        stack, own = columns[:, :, 0].swapaxes(0, 1), list(columns[:count])
+        stack[:, :count], stack[:, count:] = x, below
+        times = np.matmul if gram.shape[-1] == 1 else gram_times
+        mixings = {omega: _mixings(gram, picks, omega * scale[:, :, None]) for omega in {*self.omegas}}
+        for mixing in map(mixings.__getitem__, self.omegas):
+            for r in self.columns:
+                target = times(mixing[r], stack)
+                if (lower := self.lowers[r]) is None:
+                    nearest = self.rules[r].prox(target, by_row(step[:, r : r + 1], rows))
+                    np.copyto(own[r], nearest, where=self.free[r])
+                else:
+                    np.maximum(target, lower, out=own[r])
+        return np.ascontiguousarray(stack[:, :count])
 
 
 class PairwiseExchange(Update):
