@@ -134,13 +134,14 @@ class RankChoice:
 
 @dataclass(frozen=True)
 class IntervalFigures:
-    """Of `intervals(time)`. Times are in the unit of that axis."""
+    """Of `intervals(time)`."""
 
     count: int
     trust: Mapping[str, int]  # how many compounds are good, fair and poor
     width: float  # of a usual peak, at half height
     drift: float  # the greatest
     statements: tuple[str, ...]  # the structure and constraints of each interval's fit
+    unit: str = ""  # of the times; "scans" where the runs have no times
 
 
 @dataclass(frozen=True)

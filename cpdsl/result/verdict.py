@@ -67,9 +67,8 @@ def _of_the_fit(assessment: Assessment) -> Iterator[Finding]:
     if (runs := assessment.intervals) and not assessment.prediction:
         found = f"{counted(sum(runs.trust.values()), 'compound')} in {counted(runs.count, 'interval')}"
         trust = listed([f"{count} {level}" for level, count in runs.trust.items() if count])
-        message = (
-            f"{found}: {trust}. Peaks are about {runs.width:.2g} wide, and drift by up to {runs.drift:.2g}."
-        )
+        width, drift = (f"{float(f'{each:.2g}'):g} {runs.unit}".strip() for each in (runs.width, runs.drift))
+        message = f"{found}: {trust}. Peaks are about {width} wide, and drift by up to {drift}."
         yield Finding("intervals", message, "", "good")
     elif assessment.converged and not assessment.prediction:
         reached = f"{assessment.starts_at_best} of {counted(assessment.starts, 'start')} reached the best fit"

@@ -16,6 +16,8 @@ _RIPPLE, _BEND = 0.003, 2.0  # how far a smooth curve may miss: of the level, an
 _SMOOTHED = 30  # the most by which a detector's noise exceeds its jitter from cell to cell
 ABSORBANCE_RANGE = 5e-4  # of the tallest signal; below it a diode array, however quiet, shows mere ripples
 _TALLEST = 10  # peaks of each run, from which the width is taken
+_FLANK = 0.25  # of the higher flank of a peak: the least that the lower one has
+_COUNTS = 400  # below which equal values are chance
 _FWHM = 2.355
 
 
@@ -24,12 +26,12 @@ class Noise(NamedTuple):
     gain: float
 
     def variance(self, level: np.ndarray) -> np.ndarray:
-        return np.maximum(self.floor, self.gain * np.abs(level)) + self.gain**2
+        return np.maximum(self.floor.astype(level.dtype), self.gain * np.abs(level)) + self.gain**2
 
 
 def peak_width(totals: Iterable[np.ndarray]) -> float:
     """The median over the tallest peaks. σ² times the curvature after Gaussian smoothing by σ is greatest
-    where σ is √2 times the peak's own (Lindeberg 1998).
+    where σ is √2 times the peak's own (Lindeberg 1998). A step is as curved at every σ, but has one flank.
     """
     heights, widths = [], []
     for total in totals:
@@ -37,6 +39,10 @@ def peak_width(totals: Iterable[np.ndarray]) -> float:
         smooth = np.array([ndimage.gaussian_filter1d(total, scale, mode="nearest") for scale in scales])
         response = -(scales**2)[:, None] * np.diff(smooth, 2)
         scale, scan = np.nonzero((response == ndimage.maximum_filter(response, 5))[:-1])
+        sides = (scan + 1 + np.outer([-1, 1], np.ceil(2 * scales[scale]))).clip(0, len(total) - 1)
+        falls = smooth[scale, scan + 1] - smooth[scale, sides.astype(int)]
+        is_peak = falls.min(axis=0) > _FLANK * falls.max(axis=0)
+        scale, scan = scale[is_peak], scan[is_peak]
         tallest = np.argsort(-response[scale, scan], kind="stable")[:_TALLEST]
         heights += response[scale, scan][tallest].tolist()
         widths += (_FWHM / np.sqrt(2) * scales[scale[tallest]]).tolist()
@@ -74,27 +80,39 @@ def noise_of(run: np.ndarray, width: float) -> Noise:
 def background_of(run: np.ndarray, width: float, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
     """A smooth curve through each channel's quiet stretches, and by how much it may be off.
 
-    The second round follows slopes. Where the background bends sharply, no smooth curve follows it.
+    The second round follows slopes. At a cliff, such as a solvent's, a smooth curve swings to both sides of
+    the data. As far as it leaves their range there, it gives way to their lower envelope.
     """
     size = _block_size(width, len(run))
     means = _blocks(run, size).mean(axis=1)
     reach, curve = max(round(SLOW * width / size), SLOW // 2) | 1, np.zeros_like(means)
+    envelopes = []
     for _ in range(2):
         rest = means - curve
         padded = np.pad(rest, ((reach, reach), (0, 0)), "edge")  # or a slope at an end would be a peak
-        envelope = ndimage.grey_opening(padded, (reach, 1))[reach:-reach]
-        is_peak = rest - envelope > _QUIET * np.sqrt(noise.variance(curve + envelope) / size)
-        is_peak = ndimage.maximum_filter1d(is_peak, 3, axis=0)
+        envelopes.append(envelope := ndimage.grey_opening(padded, (reach, 1))[reach:-reach])
+        quiet = _QUIET * np.sqrt(noise.variance(curve + envelope) / size)
+        is_peak = ndimage.maximum_filter1d(rest - envelope > quiet, 3, axis=0)
         filled = np.where(is_peak.all(axis=0), envelope, bridged(rest, is_peak))
         smooth = _smoothed(filled, reach / 6)
-        curve += smooth + _smoothed(
-            filled - smooth, reach / 6
-        )  # which gives back what smoothing takes off a bend
+        curve += smooth + _smoothed(filled - smooth, reach / 6)  # what smoothing took off a bend
     bend = ndimage.maximum_filter1d(np.abs(curve - _smoothed(curve, reach / 6)), reach // 2 | 1, axis=0)
+    outside = np.maximum(curve - means, ndimage.minimum_filter1d(means, reach, axis=0) - curve)
+    swing = ndimage.maximum_filter1d((outside - quiet - _RIPPLE * np.abs(curve)).clip(0), reach, axis=0)
+    curve += (envelopes[0] - curve).clip(-2 * swing, 2 * swing)
     place = (np.arange(len(run)) - (size - 1) / 2) / size
     below = np.clip(place.astype(int), 0, len(curve) - 2)
-    doubt = (_RIPPLE * np.abs(curve) + _BEND * bend)[below]
-    return curve[below] + (place - below)[:, None] * np.diff(curve, axis=0)[below], doubt
+    doubt = (_RIPPLE * np.abs(curve) + np.maximum(_BEND * bend, swing)).astype(np.float32)
+    curve = curve.astype(np.float32)
+    beyond = (place - below).astype(np.float32)[:, None]
+    return curve[below] + beyond * np.diff(curve, axis=0)[below], doubt[below]
+
+
+def ceiling_of(run: np.ndarray, gain: float) -> float:
+    """The value at which the detector saturates, or infinity. Two ions of one mass can add up to more."""
+    values, counts = np.unique(run[run > max(run.max() / 2, _COUNTS * gain)], return_counts=True)
+    is_ceiling = counts >= 3 + 2 * (counts.sum() - counts.cumsum())
+    return float(values[is_ceiling].min(initial=np.inf))
 
 
 def bridged(values: np.ndarray, is_gap: np.ndarray) -> np.ndarray:

@@ -68,6 +68,7 @@ class Campaign:
         self.data, self._scratch = data, scratch
         self.runs, self.scans, self.channels = data.shape
         self.times = data.axes[1].positions
+        self.unit = data.axes[1].unit or "scans" * data.axes[1].is_bare
         self.own_times = [axis.positions for axis in data.slice_axes or data.axes[1:2] * self.runs]
         self._require_like_axes()
         self.noise, self.detector = self._instrument()
@@ -142,8 +143,8 @@ class Campaign:
         is_scanned = np.where(gaps.all(axis=1), np.nan, 1)
         self.total[run, : len(values)] = is_scanned * np.where(gaps, 0, values).sum(axis=1)
         self.taken_off[run, : len(values)] = is_scanned * np.where(gaps, 0, background).sum(axis=1)
-        is_top = values == values.max()
-        if is_top.sum() >= 3 and values.max() > 400 * self.noise.gain and signal[is_top].min() > 0:
+        is_top = values >= slow.ceiling_of(values, self.noise.gain)
+        if is_top.any() and signal[is_top].min() > 0:
             self._ceilings[run], signal[is_top] = signal[is_top].mean(), np.inf
         signal[gaps] = np.nan
         self._scratch.seek(run * self.scans * self.channels * 4)
@@ -152,10 +153,13 @@ class Campaign:
         self._background += background.take(rows, axis=0, mode="clip") / self.runs
         self._doubt += doubt.take(rows, axis=0, mode="clip") / self.runs
         is_inside = (rows >= 0) & (rows < len(z))
-        return (z - CHANCE).clip(0).take(rows, axis=0, mode="clip").astype(np.float32) * is_inside[:, None]
+        return (z - CHANCE).clip(0).take(rows, axis=0, mode="clip") * is_inside[:, None]
 
     def time_at(self, scan: float) -> float:
         return float(time_at(self.times, scan))
+
+    def when(self, time: float) -> str:
+        return f"scan {time:.0f}" if self.unit == "scans" else f"{time:.5g} {self.unit}".strip()
 
     def drift(self) -> np.ndarray:
         """`[run, scan]`: how much later than usual each run is."""

@@ -1,6 +1,7 @@
 """Which components of a window are compounds, and how far each is to be trusted."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ _SAME_BANDS = 0.985  # the cosine from which two smooth spectra are one
 _TOGETHER = 0.4  # widths between two apexes
 _ALIKE, _FOLLOWS = 0.7, 0.88  # cosines of spectra, and of profiles over all runs
 _BROAD, _TOO_BROAD = 4, 12  # usual widths
-_LIKE_BACKGROUND = 0.9
+_LIKE_BACKGROUND, _TOWERING = 0.9, 10  # a cosine; times the background
 _HOST = 3  # times the area of what it takes in
 _HIDDEN = 0.1  # the purity under which it has no signal of its own
 _SHOWN = 4.0  # standard deviations, from which a run has a compound
@@ -110,7 +111,7 @@ def has_valley(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(between.min() < _VALLEY * min(between[0], between[-1]))
 
 
-def _is_part(larger: Component, smaller: Component, detector: Detector) -> bool:
+def is_part(larger: Component, smaller: Component, detector: Detector) -> bool:
     """It has the same spectrum, and no valley lies between; or it peaks with the other in every run, and has
     much the same spectrum or amounts. Ions that grow with the square of the amount are of that kind.
     """
@@ -135,7 +136,7 @@ def grouped(components: Sequence[Component], window: Window) -> list[list[Compon
     while True:
         wholes = [merged(group) for group in groups]
         for larger, smaller in combinations(range(len(groups)), 2):
-            if _is_part(wholes[larger], wholes[smaller], window.detector):
+            if is_part(wholes[larger], wholes[smaller], window.detector):
                 groups[larger] += groups.pop(smaller)
                 break
         else:
@@ -174,8 +175,9 @@ class Standing:
     def __init__(self, components: Sequence[Component], window: Window) -> None:
         self.components, self.window = components, window
         self._near = [spread(each, window.detector.width) for each in components]
+        self._at_apex = cache(self._signals_at_apex)
 
-    def _at_apex(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _signals_at_apex(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`[run, channel]`: its own signal, that of the others, and what the background may be off by."""
         own = self.components[number]
         smooth = averaged(own.profiles[..., None], self.window.detector.width)[..., 0]
@@ -213,15 +215,17 @@ class Standing:
 
 
 def is_hump(component: Component, window: Window) -> bool:
-    """A ramp, a hump, or a broad swell with the background's spectrum or within its rise."""
+    """A ramp or a hump; a swell within the background's rise; or one with its spectrum, broad or lower."""
     shape, widths = outline(component), width_of(component.profiles) / window.detector.width
     top = int(shape.argmax())
     if max(shape[: top + 1].min(), shape[top:].min()) > _VALLEY * shape[top] or widths > _TOO_BROAD:
         return True
     change = np.ptp(window.background, axis=0)
     is_like = max(cosine(np.abs(each), component.spectrum) for each in (window.background[top], change))
-    is_lower = component.profiles.max() * component.spectrum.sum() < change.sum()
-    return widths > _BROAD and bool(is_like > _LIKE_BACKGROUND or is_lower)
+    height, level = component.profiles.max() * component.spectrum.sum(), np.abs(window.background[top]).sum()
+    if widths > _BROAD:  # the tail of a towering peak gives the background that peak's spectrum
+        return bool(height < change.sum() or (is_like > _LIKE_BACKGROUND and height < _TOWERING * level))
+    return bool(is_like > _LIKE_BACKGROUND and height < level and not window.detector.is_smooth)
 
 
 def judged(number: int, standing: Standing, residual: np.ndarray, doubts: Sequence[str]) -> Compound:

@@ -7,6 +7,7 @@ those it has. The lags of successive blocks are chosen together, by dynamic prog
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 _SKETCH = 24  # random directions, which keep the inner products of spectra
@@ -52,9 +53,12 @@ def _lags(sketch: np.ndarray, reference: np.ndarray, width: float) -> np.ndarray
     scans, size, step = len(sketch), round(4 * width), max(1, int(width / 6))
     most = int(min(np.clip(_MOST_DRIFT * scans, *np.multiply(_MOST_WIDTHS, width)), scans / 4)) // step * step
     tried = np.arange(-most, most + 1, step)
-    starts, padded = np.arange(0, scans, size), np.pad(sketch, ((most, most), (0, 0)))
-    matches = [np.einsum("td,td->t", reference, padded[most + lag :][:scans]) for lag in tried]
-    gains = np.add.reduceat(np.array(matches), starts, axis=1).T - _OFFSET * np.abs(tried) / width
+    starts, beyond = np.arange(0, scans, size), -scans % size
+    blocks = np.pad(reference.astype(np.float32), ((0, beyond), (0, 0))).reshape(len(starts), 1, -1)
+    padded = np.pad(sketch, ((most, most + beyond), (0, 0))).ravel()
+    stretches = sliding_window_view(padded, size * _SKETCH)[::_SKETCH]  # one from each scan
+    lagged = sliding_window_view(stretches, 2 * most + 1, axis=0)[::size, :, ::step].mT
+    gains = np.vecdot(blocks, lagged) - _OFFSET * np.abs(tried) / width
     change = np.abs(tried[:, None] - tried)
     costs = _CHANGE * change / width + _JUMP * ((change - step).clip(0) / width) ** 2
     best, origins = gains[0], []

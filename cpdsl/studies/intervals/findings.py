@@ -32,6 +32,7 @@ def figures_of(model: ir.Model, campaign: Campaign, pieces: Sequence[Piece], pea
         width=campaign.detector.width * float(np.median(np.diff(campaign.times))),
         drift=float(np.abs(campaign.drift()).max()),
         statements=tuple(dict.fromkeys(stated)),
+        unit=campaign.unit,
     )
 
 
@@ -69,9 +70,8 @@ def findings_of(model: ir.Model, campaign: Campaign, pieces: Sequence[Piece], pe
     if left := leftovers(campaign, pieces, peaks):
         usual = usual_height(peaks)
         time, _, run, height = left[0]
-        message = (
-            f"No compound accounts for {counted(len(left), 'peak')}, the tallest at {time:.5g} in {run}."
-        )
+        message = f"No compound accounts for {counted(len(left), 'peak')},"
+        message += f" the tallest at {campaign.when(time)} in {run}."
         remedy = f"See tables/unexplained.csv. {_EDIT}"
         found.append(Finding("unexplained", message, remedy, "warning" if height > usual else "note", name))
     return found

@@ -76,6 +76,17 @@ class Growth:
                 tried += self._fit_tier(wanted)
             elif len(seeds) < _SEEDS and not any(map(self._is_peak, seeds)):
                 break
+        self._take_up_rests()
+
+    def _take_up_rests(self) -> None:
+        """A compound whose ions' ratios differ between runs, as with a label, can leave most of a peak
+        over.
+        """
+        wholes = [merged(group) for group in judging.grouped(self.fitted, self.window)]
+        for seed in list(self.left_over):
+            if any(judging.is_part(whole, seed.component, self.window.detector) for whole in wholes):
+                self.left_over = [each for each in self.left_over if each is not seed]
+                self.refit([seed.component], is_confined=True)
 
     def _is_peak(self, seed: Seed) -> bool:
         """Of this interval, or nearly."""

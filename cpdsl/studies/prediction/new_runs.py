@@ -92,7 +92,7 @@ def _judged(found: Result, campaign: NewCampaign, pieces: list[Piece], peaks: Pe
     if left:
         time, _, run, _ = left[0]
         message = f"No known compound accounts for {counted(len(left), 'peak')},"
-        message += f" the tallest at {time:.5g} in {run}."
+        message += f" the tallest at {campaign.when(time)} in {run}."
         remedy = "Areas near them may be off: see tables/unexplained.csv. To add them, fit all runs together."
         level: Level = "warning" if flagged else "note"
         finding = Finding("unlike-training", message, remedy, level, tensor.name, samples=tuple(flagged))
