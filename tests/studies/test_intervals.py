@@ -14,6 +14,7 @@ import cpdsl
 from cpdsl.cli import main
 from cpdsl.data.readers import spool
 from cpdsl.studies.intervals import cutting, fitting, growing, scanning
+from cpdsl.studies.intervals.background import peak_width
 from cpdsl.workspace import Workspace
 
 FROM_PYTHON = MODEL.replace(' = load("runs/*.cdf")', "")
@@ -94,6 +95,35 @@ def test_a_saturated_peak_is_one_compound_with_its_true_areas():
     result = fitted(np.minimum(values, values.max() // 3))
     np.testing.assert_allclose(areas(result), 3e6 * AMOUNTS[:, :1], rtol=0.02)
     assert list(column(result, "peaks", "why")) == ["saturated"]
+
+
+def test_a_cell_above_the_ceiling_does_not_hide_a_flat_top():
+    amounts = np.array([[3e6], [2e6], [4e6], [1e5], [2.5e6]])
+    values = counts(amounts, [120])
+    values = np.minimum(values, ceiling := np.round(values.max() / 3))
+    values[:3, 120, LINES[0].argmax()] = 1.2 * ceiling
+    result = fitted(values)
+    assert column(result, "peaks", "why")[0] == "saturated"
+    np.testing.assert_allclose(areas(result), amounts, rtol=0.03)
+
+
+def test_peaks_behind_a_solvent_front_keep_their_areas():
+    amounts = 1e5 * AMOUNTS[:, :2]
+    front = np.outer(1e7 / (1 + np.exp(SCANS - 30.0)), LINES[:3].mean(axis=0))
+    result = fitted(counts(amounts, [70, 105], 3 + front))
+    is_late = np.array(column(result, "peaks", "time")) > 50
+    np.testing.assert_allclose(areas(result)[:, is_late], amounts, rtol=0.05)
+    assert result.extras["intervals/background"].min() > 0
+    assert "good" not in np.array(column(result, "peaks", "trust"))[~is_late]
+
+
+@given(st.floats(1.5, 5), st.integers(3, 12))
+def test_a_step_at_the_end_of_a_run_is_no_wide_peak(sigma, lost):
+    total = 10 + peak([60, 130, 170], sigma).sum(axis=0)
+    total[-lost:] = 0
+    assert peak_width([total + 0.1 * (total > 0) * peak(200, sigma).ravel()]) == pytest.approx(
+        2.355 * sigma, rel=0.2
+    )
 
 
 def test_bands_on_a_gradient_are_resolved():

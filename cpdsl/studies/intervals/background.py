@@ -11,7 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 SLOW = 20  # widths: what is wider than this is background
-_QUIET = 4.0  # standard deviations above the lower envelope, which lies about 1.5 below the mean
+_QUIET, _BELOW = 4.0, 1.5  # standard deviations above the lower envelope: of a peak, and of the mean
+_AROUND = 5  # widths over which that envelope's own change is its doubt
 _RIPPLE, _BEND = 0.003, 2.0  # how far a smooth curve may miss: of the level, and of the bend
 _SMOOTHED = 30  # the most by which a detector's noise exceeds its jitter from cell to cell
 ABSORBANCE_RANGE = 5e-4  # of the tallest signal; below it a diode array, however quiet, shows mere ripples
@@ -99,11 +100,14 @@ def background_of(run: np.ndarray, width: float, noise: Noise) -> tuple[np.ndarr
     bend = ndimage.maximum_filter1d(np.abs(curve - _smoothed(curve, reach / 6)), reach // 2 | 1, axis=0)
     outside = np.maximum(curve - means, ndimage.minimum_filter1d(means, reach, axis=0) - curve)
     swing = ndimage.maximum_filter1d((outside - quiet - _RIPPLE * np.abs(curve)).clip(0), reach, axis=0)
-    curve += (envelopes[0] - curve).clip(-2 * swing, 2 * swing)
+    lower = envelopes[0] + _BELOW / _QUIET * quiet
+    fall = ndimage.morphological_gradient(lower, (_AROUND, 1)) + quiet / _QUIET
+    doubt = np.maximum(_BEND * bend, swing)
+    doubt = np.where(np.abs(lower - curve) < 2 * swing, np.minimum(doubt, fall), doubt)
+    curve = (curve + (lower - curve).clip(-2 * swing, 2 * swing)).astype(np.float32)
+    doubt = _RIPPLE * np.abs(curve) + doubt.astype(np.float32)
     place = (np.arange(len(run)) - (size - 1) / 2) / size
     below = np.clip(place.astype(int), 0, len(curve) - 2)
-    doubt = (_RIPPLE * np.abs(curve) + np.maximum(_BEND * bend, swing)).astype(np.float32)
-    curve = curve.astype(np.float32)
     beyond = (place - below).astype(np.float32)[:, None]
     return curve[below] + beyond * np.diff(curve, axis=0)[below], doubt[below]
 

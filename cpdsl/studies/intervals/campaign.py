@@ -144,7 +144,7 @@ class Campaign:
         self.total[run, : len(values)] = is_scanned * np.where(gaps, 0, values).sum(axis=1)
         self.taken_off[run, : len(values)] = is_scanned * np.where(gaps, 0, background).sum(axis=1)
         is_top = values >= slow.ceiling_of(values, self.noise.gain)
-        if is_top.any() and signal[is_top].min() > 0:
+        if is_top.any() and (is_top := is_top & (2 * signal > np.abs(values - background))).any():  # no spike
             self._ceilings[run], signal[is_top] = signal[is_top].mean(), np.inf
         signal[gaps] = np.nan
         self._scratch.seek(run * self.scans * self.channels * 4)

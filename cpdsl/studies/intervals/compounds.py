@@ -213,6 +213,11 @@ class Standing:
         signal, others, _ = self._at_apex(number)
         return float(signal[signal > others].sum() / (signal.sum() or 1))
 
+    def is_covered(self, number: int) -> bool:
+        """By a larger one that elutes so nearly with it that their spectra can mix."""
+        own = outline(self.components[number])
+        return any(e.sum() > own.sum() and cosine(e, own) > _ALIKE for e in map(outline, self.components))
+
 
 def is_hump(component: Component, window: Window) -> bool:
     """A ramp or a hump; a swell within the background's rise; or one with its spectrum, broad or lower."""
@@ -243,7 +248,7 @@ def judged(number: int, standing: Standing, residual: np.ndarray, doubts: Sequen
         "close to the noise": ratios.max() < 7,
         "weak": 7 <= ratios.max() < 15,
         "no signal of its own": purity < _HIDDEN,
-        "overlapped": _HIDDEN <= purity < 0.5,
+        "overlapped": purity >= _HIDDEN and (purity < 0.5 or standing.is_covered(number)),
         "badly fitted": misfit > 0.6,
         "roughly fitted": 0.3 < misfit <= 0.6,
         "saturated": bool(window.is_saturated[places][:, is_core].any()),
