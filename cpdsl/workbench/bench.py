@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from cpdsl import pipeline, starter, store
-from cpdsl.errors import CpdslError, diagnostics_of, mistake
-from cpdsl.runtime import Cancelled, Phase, Progress, Runtime, watching
+from cpdsl.errors import CpdslError, Diagnostic, diagnostics_of, mistake
+from cpdsl.runtime import Cancelled, Phase, Progress, Runtime, raise_if_cancelled, watching
 from cpdsl.syntax import read_model
 from cpdsl.workbench import start
 from cpdsl.workbench.changes import Changes
 from cpdsl.workbench.prepared import tensors_of
-from cpdsl.workbench.session import Session
+from cpdsl.workbench.session import Notice, Session
 from cpdsl.workbench.start import NewStudy
 from cpdsl.workspace import ReadCache
 
@@ -67,9 +67,9 @@ class Workbench:
         target, cache = Path(os.path.abspath(os.path.expanduser(folder)), name), ReadCache()
 
         def write(new: NewStudy, runtime: Runtime) -> None:
-            new.write(target, cache, runtime)
-            if not (runtime.cancel and runtime.cancel.is_set()):
-                self._open_model(target, cache=cache)
+            warnings = new.write(target, cache, runtime)
+            raise_if_cancelled()
+            self._open_model(target, cache=cache, warnings=tuple(warnings))
 
         if self.new and self.new.study and not self.new.doing:
             self._in_background(self.new, "trying each correction", write)
@@ -122,7 +122,11 @@ class Workbench:
         self._open_model(model, folder)
 
     def _open_model(
-        self, path: Path, result_folder: Path | None = None, cache: ReadCache | None = None
+        self,
+        path: Path,
+        result_folder: Path | None = None,
+        cache: ReadCache | None = None,
+        warnings: tuple[Diagnostic, ...] = (),
     ) -> None:
         session, copies = self.session, []
         if not session or session.document.path != path or result_folder not in (None, session.result_folder):
@@ -137,7 +141,11 @@ class Workbench:
             self.opened += 1
             self.recent = list(dict.fromkeys([path, *self.recent]))
             if copies:
-                session.tell(f"Text of the other model that was not saved is in {copies[0]}.")
+                warnings += (
+                    Diagnostic("", f"Text of the other model that was not saved is in {copies[0]}."),
+                )
+            if warnings:
+                session.notice = Notice("warning", warnings)
 
 
 def _is_model(path: Path) -> bool:

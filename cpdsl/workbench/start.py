@@ -94,7 +94,8 @@ class NewStudy:
     def recognised(self) -> "NewStudy":
         return replace(self, study=starter.recognise(str(self.path), self.folder.resolve()))
 
-    def write(self, target: Path, cache: ReadCache, runtime: Runtime) -> None:
+    def write(self, target: Path, cache: ReadCache, runtime: Runtime) -> list[Diagnostic]:
+        """Gives the warnings of what was left out or undone, which the model has only as comments."""
         assert self.study
         if target.suffix.lower() not in MODEL_ENDINGS:
             raise mistake(
@@ -106,3 +107,4 @@ class NewStudy:
             draft, _ = starter.draft_model(study, target.name, runtime)
         raise_if_cancelled()
         write_draft(draft, target)
+        return draft.warnings

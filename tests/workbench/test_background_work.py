@@ -69,6 +69,19 @@ def test_going_back_stops_a_first_model_and_writes_nothing(bench, example, monke
     assert bench.new is None and bench.session is None and not (folder / "first.cpd").exists()
 
 
+def test_what_a_first_model_leaves_out_is_told(bench, example, monkeypatch):
+    folder = example().parent / "eems"
+    monkeypatch.setattr(
+        "cpdsl.starter.drafting.settle_rank", lambda draft, *_: draft.warn("sample-left-out", "Not s3.", "")
+    )
+    bench.open(str(folder))
+    bench.changes.wait(lambda: not bench.new.doing, 60)
+    bench.create(str(folder), "first.cpd")
+    bench.changes.wait(lambda: bench.session, 60)
+    notice = calls.answer(bench, "state", b"")["model"]["notice"]
+    assert notice["level"] == "warning" and notice["items"][-1]["message"] == "Not s3."
+
+
 def test_threads_that_want_the_same_files_share_one_read(tmp_path):
     (tmp_path / "a.csv").write_text("1,2\n")
     cache, reads, has_second = ReadCache(), [], threading.Event()

@@ -49,7 +49,7 @@ function banners({ model }) {
       [h("b", "The file was changed elsewhere while you were changing it. "), "It now holds the other text. Yours differs so:", differences(model.conflict)],
       settle("Keep mine", "mine"), settle("Keep the other", "theirs"), settle("Save mine as a copy", "both")),
     app.mistakes && banner("bad", mistakeList(app.mistakes.slice(0, 3)), button("quiet", "Dismiss", () => { app.mistakes = null; refresh(); })),
-    model?.notice && banner(model.notice.level, mistakeList(model.notice.items.slice(0, 3)), button("quiet", "Dismiss", () => act("dismiss"))));
+    model?.notice && banner(model.notice.level, mistakeList(model.notice.items.slice(0, model.notice.level === "bad" ? 3 : 8)), button("quiet", "Dismiss", () => act("dismiss"))));
 }
 
 onChange((state) => {

@@ -7,6 +7,7 @@ import { pick } from "../picker.js";
 import { noResult, staleResult } from "./fit.js";
 
 const link = (label, href, more) => h("a.button", { href, ...more }, label);
+const NEEDS = { emission: "EEMs", mass: "mass spectra" };
 const NEW_TAB = { target: "_blank", rel: "noopener noreferrer" };
 
 export function shareScreen() {
@@ -21,7 +22,7 @@ export function shareScreen() {
       if (path) act("predict", { tensor, path });
     };
     const exported = ({ format, title, holds, lacks, written }) => h(`div.export.${lacks ? "lacking" : ""}`, { "data-format": format },
-      h("b", title), h("span.hint", { title: written }, lacks ? `Needs a mode of ${lacks}` : written ? `Saved as ${written.split(model.separator).pop()}` : holds),
+      h("b", title), h("span.hint", { title: written }, lacks ? `Only for ${NEEDS[lacks]}` : written ? `Saved as ${written.split(model.separator).pop()}` : holds),
       written && link("Download", `download/${format}`, { download: "" }),
       button("", "Export", () => act("export", { format, folder }), { disabled: disabled || Boolean(lacks), "aria-label": `Export ${title}` }));
     return [
