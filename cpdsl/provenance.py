@@ -20,6 +20,7 @@ from cpdsl.dataset import Dataset, Inputs, slabs, survey
 from cpdsl.errors import mistake
 from cpdsl.result import Record
 from cpdsl.result.assessment import Provenance
+from cpdsl.windows import IS_WINDOWS, reason
 
 Value = TypeVar("Value")
 
@@ -111,7 +112,7 @@ def file_hash(path: Path) -> str:
         ).hexdigest()
     stamp = file_stamp(path)
     # The time of a change cannot be set back, except on Windows, but clocks tick coarsely.
-    is_settled = stamp and os.name != "nt" and time.time_ns() - stamp[-1] > _SETTLED_NANOSECONDS
+    is_settled = stamp and not IS_WINDOWS and time.time_ns() - stamp[-1] > _SETTLED_NANOSECONDS
     return (_remembered_hash if is_settled else _content_hash)(path, stamp)
 
 
@@ -128,7 +129,7 @@ def _content_hash(path: Path, stamp: tuple[int, ...]) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise mistake("unreadable-file", f"Cannot read {path}: {error.strerror}.") from None
+        raise mistake("unreadable-file", f"Cannot read {path}: {reason(error)}.") from None
 
 
 _remembered_hash = lru_cache(2**15)(_content_hash)

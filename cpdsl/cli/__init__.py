@@ -10,6 +10,7 @@ from importlib import import_module
 from cpdsl.cli import parser, terminal
 from cpdsl.cli.status import Status
 from cpdsl.errors import CpdslError
+from cpdsl.windows import reason
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return Status.MISTAKE
     except Exception as error:
         if isinstance(error, OSError) and error.filename:  # the system refused a path
-            terminal.tell(f"error: Cannot use {error.filename}: {error.strerror}.")
+            terminal.tell(f"error: Cannot use {error.filename}: {reason(error)}.")
             return Status.MISTAKE
         terminal.tell(f"{traceback.format_exc()}\nThis is a bug in cpdsl, not a mistake of yours.")
         return Status.BUG

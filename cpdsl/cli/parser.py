@@ -10,6 +10,7 @@ from cpdsl.cli import option_values as values
 from cpdsl.cli import terminal
 from cpdsl.errors import mistake, suggest
 from cpdsl.runtime import memory_size
+from cpdsl.windows import IS_WINDOWS
 
 _CLOSING = """start with:
   cpdsl open            the workbench, in your browser
@@ -144,6 +145,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     instead.add_argument("--check", action="store_true", help="exit with 2 if the layout would change")
     command("editing.schema", "Print the JSON Schema of YAML models, for editors.")
 
+    if IS_WINDOWS:
+        arguments = list(map(_without_stray_quote, arguments))
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:2], "--help"]
     if arguments and arguments[0] not in commands.choices and not arguments[0].startswith("-"):
@@ -159,6 +162,15 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             _instead(arguments[0], extra[0]),
         )
     return options
+
+
+def _without_stray_quote(argument: str) -> str:
+    """Tab completes a folder as "my data\\", whose last quote Windows takes for a letter of the name."""
+    path, quote, rest = argument.partition('"')
+    if quote and rest.startswith(" ") and '"' not in rest:
+        remedy = f'Leave that backslash out: "{path}"'
+        raise mistake("bad-arguments", f"Windows misreads the backslash at the end of {path}\\", remedy)
+    return argument if rest else path
 
 
 def _instead(command: str, extra: str) -> str:

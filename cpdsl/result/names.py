@@ -2,8 +2,9 @@
 
 import re
 
+from cpdsl.windows import is_device
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_RESERVED_BY_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 def printable(text: str) -> str:
@@ -16,9 +17,9 @@ def distinct_name(name: str, taken: set[str], length: int = 100, also: str = "")
 
     `also` are further characters that may stay.
     """
-    stem = re.sub(rf"^\.|[^\w(){re.escape(also)}-]", "_", name) + "_" * bool(
-        _RESERVED_BY_WINDOWS.fullmatch(name)
-    )
+    stem = re.sub(rf"^\.|[^\w(){re.escape(also)}-]", "_", name)
+    if is_device(stem):
+        stem = re.sub(r"^\w+", r"\g<0>_", stem)
     chosen, number = stem[:length], 1
     while chosen.casefold() in taken:
         number += 1

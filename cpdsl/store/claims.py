@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.store.swap import HIDDEN, undo
+from cpdsl.windows import move, name_fault, reason
 
 ELSEWHERE = "Choose another place with --out."
 _CLAIM, _OWNER = f"{HIDDEN}writing", "process"
@@ -21,6 +22,7 @@ _held: ContextVar[frozenset[str]] = ContextVar("held", default=frozenset())
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Makes the folder, and keeps other runs out of it. Claims of one run may nest."""
+    require_valid_name(folder)
     whole = os.path.realpath(folder)
     if whole in _held.get():
         yield
@@ -66,9 +68,14 @@ def writing_to(place: Path) -> Iterator[None]:
 
 
 def cannot_write(place: object, error: OSError) -> CpdslError:
-    message = f"Cannot write {place}: {error.strerror or error}. Nothing was replaced."
+    message = f"Cannot write {place}: {reason(error)}. Nothing was replaced."
     remedy = "Close it in other programs, free some space, or choose another place."
     return mistake("cannot-write", message, remedy)
+
+
+def require_valid_name(path: Path) -> None:
+    if fault := name_fault(path):
+        raise mistake("bad-destination", fault, "Choose another name.")
 
 
 def _token() -> str:
@@ -108,7 +115,8 @@ def _acquire(folder: Path) -> None:
 def _release(folder: Path) -> None:
     """Renamed first, so that the next owner's claim is never the one that is being emptied."""
     with suppress(OSError):
-        shutil.rmtree((folder / _CLAIM).rename(folder / f"{_CLAIM}-{_token()}"), ignore_errors=True)
+        move(folder / _CLAIM, spent := folder / f"{_CLAIM}-{_token()}")
+        shutil.rmtree(spent, ignore_errors=True)
 
 
 def _living_owner(held: Path) -> int | None:

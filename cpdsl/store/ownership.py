@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from cpdsl.errors import mistake
-from cpdsl.store.claims import claim, staging, writing_to
+from cpdsl.store.claims import claim, require_valid_name, staging, writing_to
 from cpdsl.store.swap import HIDDEN, is_inside, swap
 
 Place = str | os.PathLike[str]
@@ -51,7 +51,8 @@ def require_replaceable(
 ) -> None:
     """Raises unless each name is free, or is one of `own`, unchanged, closed and not among the `inputs`."""
     remedy, read = "Move or rename it, or choose another place with --out.", {_identity(p) for p in inputs}
-    for name in names:
+    for name in as_listed(folder, names, own):
+        require_valid_name(Path(name))
         path = folder / name
         if blocking := [p for p in Path(name).parents if os.path.isfile(folder / p)]:
             path = folder / blocking[0]
@@ -68,6 +69,17 @@ def require_replaceable(
                 path.open("rb+").close()  # fails if it is read-only or, on Windows, open in Excel
                 continue
         raise mistake(code, f"{path} {fault}, and the new {kind} would replace it.", remedy)
+
+
+def as_listed(folder: Path, names: Iterable[str], own: Iterable[str]) -> list[str]:
+    """Each name, or its spelling in `own` where the disk takes another letter case for the same file."""
+    spellings = {name.casefold(): name for name in own}
+
+    def listed(name: str) -> str:
+        other = spellings.get(name.casefold(), name)
+        return other if other != name and _identity(folder / other) == _identity(folder / name) else name
+
+    return list(map(listed, names))
 
 
 def _a(kind: str) -> str:
@@ -139,7 +151,8 @@ def writing_into(
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
         yield staged
         new, own = {name: digest(staged / name) for name in files_in(staged)}, written(folder, kind)
-        old = [name for name in own if name in new or outdates(name)]
+        replaced = set(as_listed(folder, new, own))
+        old = [name for name in own if name in replaced or outdates(name)]
         require_replaceable(folder, dict.fromkeys([*new, *old]), own, kind, inputs)
         unsure = [n for n in old if own[n] is None and digest(folder / n) != new.get(n)]
         kept = {name: known for name, known in own.items() if name not in old}

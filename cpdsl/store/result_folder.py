@@ -12,9 +12,11 @@ from typing import Any
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.provenance import input_paths
 from cpdsl.result import Record, Result, printable
+from cpdsl.result.names import distinct_name
 from cpdsl.store.claims import ELSEWHERE, claim, staging, writing_to
 from cpdsl.store.ownership import (
     Place,
+    as_listed,
     digest,
     listing_name,
     present,
@@ -64,7 +66,8 @@ def reserve_result(
 
 def require_result_fits(folder: Path, matrices: Iterable[str], inputs: Collection[Place]) -> None:
     """What more can be found out once the model is compiled."""
-    with reserve_result(folder, "fit", inputs, [f"factors/{name}.csv" for name in matrices]):
+    taken: set[str] = set()
+    with reserve_result(folder, "fit", inputs, [f"factors/{distinct_name(n, taken)}.csv" for n in matrices]):
         pass
 
 
@@ -170,7 +173,9 @@ def _unused_model_copy(folder: Path, contents: Mapping[str, Any], record: Record
 def _model_copy(record: Record, folder: Path, free: Collection[str], taken: set[str]) -> str | None:
     """What to call the copy of the model; None where the user's own file already stands there."""
     name = Path(record.model_name).name or Record.model_name
-    while name in taken or (name not in free and os.path.lexists(folder / name)):
+    while name in taken or (
+        as_listed(folder, [name], free)[0] not in free and os.path.lexists(folder / name)
+    ):
         if (folder / name).is_file() and (folder / name).read_bytes() == as_bytes(record.model_text):
             return None
         name = f"as-run-{name}"

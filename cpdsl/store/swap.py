@@ -12,6 +12,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from cpdsl.windows import move
+
 HIDDEN = ".cpdsl-"
 _ASIDE = f"{HIDDEN}earlier"
 _INCOMING = f"{HIDDEN}incoming.json"
@@ -42,7 +44,7 @@ def swap(folder: Path, staged: Path, old: Collection[str], new: Collection[str])
         _move(staged / _INCOMING, aside / _INCOMING)
         for name in new:
             _move(staged / name, folder / name)
-        aside.rename(staged / _ASIDE)
+        move(aside, staged / _ASIDE)
     except BaseException:
         undo(folder)
         raise
@@ -51,7 +53,7 @@ def swap(folder: Path, staged: Path, old: Collection[str], new: Collection[str])
 
 def _move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    os.replace(source, target)
+    move(source, target)
 
 
 def _prune(folder: Path, names: Collection[str]) -> None:

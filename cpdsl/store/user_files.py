@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cpdsl.errors import mistake
-from cpdsl.store.claims import ELSEWHERE, writing_to
+from cpdsl.store.claims import ELSEWHERE, require_valid_name, writing_to
 from cpdsl.store.swap import HIDDEN
+from cpdsl.windows import move
 
 
 def require_absent(path: Path, remedy: str = ELSEWHERE) -> None:
+    require_valid_name(path)
     if os.path.lexists(path):
         raise mistake("file-exists", f"{path} already exists, and was left as it is.", remedy)
 
@@ -53,6 +55,6 @@ def rewrite(path: Path, text: str, as_read: str) -> None:
             if whole.read_bytes().removeprefix(BOM_UTF8) != as_read.removeprefix("\ufeff").encode():
                 message = f"{path} was changed by another program, and was left as it is."
                 raise mistake("changed-file", message, "Read it again, and repeat the change.")
-            aside.replace(whole)
+            move(aside, whole)
         finally:
             aside.unlink(missing_ok=True)

@@ -1,8 +1,8 @@
 """The web server: the page's files, its calls, and downloads."""
 
+import asyncio
 import io
 import json
-import os
 import secrets
 import socket
 import threading
@@ -40,8 +40,8 @@ class Server:
         self.bench, self.token = bench, secrets.token_urlsafe(24)
         try:
             self._socket = socket.create_server((HOST, port))
-        except OSError as error:
-            message = f"Port {port} cannot be used: {os.strerror(error.errno or 0).lower()}."
+        except OSError:
+            message = f"Port {port} cannot be used: another program has it, or the system keeps it."
             raise mistake("bad-arguments", message, "Leave out --port, or give another.") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = self._socket.getsockname()[1]
@@ -65,7 +65,7 @@ class Server:
             timeout_graceful_shutdown=2,
         )
         self._uvicorn = uvicorn.Server(settings)
-        self._thread = threading.Thread(target=self._uvicorn.run, args=([self._socket],), daemon=True)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
 
     @property
     def address(self) -> str:
@@ -86,6 +86,11 @@ class Server:
             return self.bench.session.close() if self.bench.session else []
         finally:
             self._thread.join()
+
+    def _serve(self) -> None:
+        """The usual loop on Windows stops listening if a browser drops a connection as it is accepted."""
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(self._uvicorn.serve([self._socket]))
 
     def _index(self, request: Request) -> Response:
         return HTMLResponse((PAGE / "index.html").read_text(encoding="utf-8").replace("TOKEN", self.token))

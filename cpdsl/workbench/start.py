@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_desktop_path, user_documents_path, user_downloads_path
+
 from cpdsl import starter
 from cpdsl.data.readers.names import natural_key
 from cpdsl.errors import Diagnostic, mistake
@@ -29,7 +31,7 @@ def kind_of(path: Path) -> str:
 
 
 def listing(folder: str) -> dict[str, Any]:
-    place = Path(os.path.abspath(os.path.expanduser(folder)))
+    place = Path(os.path.abspath(os.path.expanduser(folder.strip('"'))))  # "Copy as path" adds quotes
     try:
         names = sorted((name for name in os.listdir(place) if not name.startswith(".")), key=natural_key)
     except OSError as error:
@@ -37,7 +39,7 @@ def listing(folder: str) -> dict[str, Any]:
     order = ("model", "folder", "result", "file")
     entries = [{"name": name, "path": str(place / name), "kind": kind_of(place / name)} for name in names]
     drives = [f"{letter}:\\" for letter in string.ascii_uppercase if os.name == "nt"]
-    usual = [Path.home(), *(Path.home() / name for name in ("Desktop", "Documents", "Downloads"))]
+    usual = [Path.home(), user_desktop_path(), user_documents_path(), user_downloads_path()]  # or OneDrive's
     return {
         "path": str(place),
         "above": [{"name": each.name or str(each), "path": str(each)} for each in (place, *place.parents)][

@@ -64,7 +64,10 @@ def _expand(written: str, request: LoadRequest, notes: list[str]) -> list[DataFi
     runs = [each for each in found if each.suffix == ".d" and each.path.is_dir()]
     found += (inner for run in runs for inner in _in_folder(run.name, run.path))
     found = list({each.path: each for each in found}.values())
-    found = [s for s in found if (s.path.is_file() or _is_zarr(s.path)) and not _is_litter(s.path.name)]
+    found = [s for s in found if not _is_litter(s.path.name)]
+    for each in found:
+        each.path.stat()  # raises for a broken link or too long a path, which is_file would pass over
+    found = [s for s in found if s.path.is_file() or _is_zarr(s.path)]
     if not found:
         remedy = _nearest(path) or f"Paths are relative to {context.folder.absolute()}."
         what = f"No file matches {written}." if re.search(r"[*?]", written) else f"{written} does not exist."

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from cpdsl.data.readers.context import Context
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.runtime import available_memory
+from cpdsl.windows import reason
 from cpdsl.wording import sized
 
 MOST_UNPACKED_BYTES = 2**30
@@ -77,7 +78,9 @@ def reading(name: str, kind: str) -> Iterator[None]:
     except PermissionError as error:
         remedy = "Close it in any other program, and check that you may read it."
         raise mistake("unreadable-file", f"{name} cannot be opened.", remedy) from error
+    except FileNotFoundError as error:
+        raise mistake("unreadable-file", f"Cannot read {name}: {reason(error)}.") from error
     except BaseException as error:  # a panic in the workbook library is no Exception
-        reason = " ".join(str(error).split())[:120] or type(error).__name__
+        said = " ".join(str(error).split())[:120] or type(error).__name__
         remedy = "It may be cut short, damaged or of another format. Export or copy it again."
-        raise mistake("unreadable-file", f"{name} cannot be read as {kind} ({reason}).", remedy) from error
+        raise mistake("unreadable-file", f"{name} cannot be read as {kind} ({said}).", remedy) from error
