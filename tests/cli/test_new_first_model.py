@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose
 import cpdsl
 from cpdsl import starter
 from cpdsl.data.raman import raman_peak
-from cpdsl.starter import first_rank
-from cpdsl.starter.draft import Draft, DraftLine
 from cpdsl.starter.wavelengths import excitation_by_scatter
+from cpdsl.studies.selection import by_spectra
 
 EM, EX = np.arange(280.0, 561, 4), np.arange(250.0, 421, 10)
 PEAKS = [(340, 275), (470, 350), (405, 310), (510, 390)]
@@ -135,11 +134,19 @@ def test_a_rank_that_halves_do_not_find_gives_way_or_keeps_its_test(monkeypatch,
         figures = SimpleNamespace(explained_variance=95 + rank)
         return SimpleNamespace(rank=rank, figures=figures, codes=set(), oddity="", is_trilinear=False)
 
-    monkeypatch.setattr(first_rank, "_congruence_of_halves", lambda each, _: float(each.rank in passing))
-    draft = Draft("m.cpd", "", [], {}, analyses=[DraftLine("split_half(sample)", "", False)], rank=4)
-    first_rank._hold_to_halves(draft, [attempt(rank) for rank in range(1, 5)], None)
-    assert draft.rank == rank and bool(draft.warnings) == draft.analyses[0].is_on == (not passing)
-    assert not passing or f"the {4 - rank}% of the data" in draft.rank_reason
+    monkeypatch.setattr(by_spectra, "_congruence_of_halves", lambda each, _: float(each.rank in passing))
+    choice = by_spectra._held_to_halves(
+        by_spectra.SpectraChoice(4, "", "", [*map(attempt, range(1, 5))]), None
+    )
+    assert choice.rank == rank and bool(choice.doubt) == choice.fails_halves == (not passing)
+    assert not passing or f"the {4 - rank}% of the data" in choice.reason
+
+
+def test_auto_gives_a_first_model_its_rank_again():
+    save_study(map(eem, amounts(9, 2)))
+    text = drafted()[0].text().replace("rank=2", "rank=auto")
+    result = cpdsl.parse(text).fit()
+    assert result["A"].shape[1] == 2 and "Judged by its spectra" in str(result.verdict())
 
 
 def test_a_spoilt_sample_is_left_out_and_named():

@@ -19,6 +19,7 @@ from cpdsl.result.assessment import RankChoice
 from cpdsl.runtime import Progress, Runtime, raise_if_cancelled
 from cpdsl.store.starts import start_from
 from cpdsl.studies.resampling.refitting import refit, with_settings
+from cpdsl.studies.selection.by_spectra import choose_by_spectra
 from cpdsl.studies.selection.recommending import (
     halves_error,
     is_better,
@@ -56,12 +57,14 @@ def choose_ranks(compiled: Compiled, runtime: Runtime) -> Compiled:
         return compiled
     ranks, choices = [each.rank for each in compiled.model.auto_ranks], []
     plain = compiled.job.without(set(tree.ANALYSES) - {"split_half"})  # whose groups the halves keep
+    (term, *others), analyses = compiled.model.terms, compiled.model.analyses
+    heeds_spectra = not (others or term.added) and any(each.name == "check_spectra" for each in analyses)
 
     def model_at(at: int, rank: int) -> ir.Model:
         return compile_job(plain, runtime, compiled.inputs, [*ranks[:at], rank, *ranks[at + 1 :]]).model
 
     for at, each in enumerate(compiled.model.auto_ranks):
-        choice = choose_rank(partial(model_at, at), each, runtime)
+        choice = (_by_spectra if heeds_spectra else choose_rank)(partial(model_at, at), each, runtime)
         ranks[at] = choice.rank
         if choice.rank < each.rank:
             try:
@@ -71,6 +74,18 @@ def choose_ranks(compiled: Compiled, runtime: Runtime) -> Compiled:
                 choice, ranks[at] = replace(choice, rank=each.rank, reasons=(), doubts=(doubt,)), each.rank
         choices.append(choice)
     return replace(compile_job(compiled.job, runtime, compiled.inputs, ranks), rank_choices=tuple(choices))
+
+
+def _by_spectra(model_at: ModelAt, automatic: ir.AutoRank, runtime: Runtime) -> RankChoice:
+    try:
+        model_at(1)
+    except CpdslError:  # it singles out components, so the ranks below cannot be looked at
+        return choose_rank(model_at, automatic, runtime)
+    found = choose_by_spectra(model_at, runtime)
+    reason = f"Judged by its spectra: {found.reason}."
+    return RankChoice(
+        automatic.tensor, automatic.factors, found.rank, (reason,), (found.doubt,) * bool(found.doubt), {}
+    )
 
 
 def choose_rank(model_at: ModelAt, automatic: ir.AutoRank, runtime: Runtime) -> RankChoice:
