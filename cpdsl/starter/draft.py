@@ -129,7 +129,7 @@ def written(value: Any, quote: str = '"') -> str:
         return f"{value.low:g}..{value.high:g}"
     if isinstance(value, list):
         return f"[{', '.join(written(item, quote) for item in value)}]"
-    return str(value).lower() if isinstance(value, bool) else quote + value.replace(quote, 2 * quote) + quote
+    return str(value).lower() if isinstance(value, int) else quote + value.replace(quote, 2 * quote) + quote
 
 
 def _plain(*texts: str) -> Rendered:

@@ -1,5 +1,6 @@
 """A model for the user's data. Each guess is tried; one that fails is left as a comment with the reason."""
 
+import re
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -17,7 +18,7 @@ from cpdsl.starter.editor import schema_file
 from cpdsl.starter.finding import is_run
 from cpdsl.starter.first_rank import settle_rank
 from cpdsl.starter.fluorescence import is_eem_study, prepare_eems
-from cpdsl.starter.layout import EEM_MODES, Layout, has_keys, layout_of
+from cpdsl.starter.layout import EEM_MODES, Layout, has_keys, layout_of, unlike_most
 from cpdsl.starter.patterns import pairing_wildcards, spelling
 from cpdsl.starter.recognition import recognise, sample_names
 from cpdsl.starter.runs import model_runs, of_other_methods, subtract_blank_runs
@@ -45,29 +46,33 @@ def draft_model(study: Study, name: str, runtime: Runtime | None = None) -> tupl
     """For a file of this name in the study's folder, with the model that it holds. Nothing is written."""
     if not study.loaded:
         raise mistake("no-data", "None of the files is a sample.", "Say which files hold the samples.")
+    strays: list[DataFile] = []
     try:
         draft, data = _loading(study, name)
     except CpdslError:
         # Files of named arrays, or of keyed rows, each hold a whole data set more often than one sample.
-        if len(study.loaded) == 1 or not _holds_data_sets(study):
+        if len(study.loaded) > 1 and _holds_data_sets(study):
+            draft, data = _loading(_largest_alone(study), name)
+        elif strays := unlike_most(study.loaded):
+            draft, data = _loading_without(study, name, strays, "it cannot be read like most of the files")
+        else:
             raise
-        draft, data = _loading(_largest_alone(study), name)
     if not draft.may_scan and (others := of_other_methods(study, data)):
-        names = [file.name for file in others]
-        draft, data = _loading(
-            study.with_role(names, FileRole.UNUSED, "it was scanned at another rate"), name
-        )
-        message = (
-            "Left out, as scanned at another rate, and so by another method:"
-            f" {listing([file.label for file in others], 3)}."
-        )
-        draft.warn("sample-left-out", message, "Put the runs of each method in a folder of their own.")
+        reason = "it was scanned at another rate, and so by another method"
+        draft, data = _loading_without(study, name, [*strays, *others], reason)
     _complete(draft, data)
     model = runnable(draft, study.folder)
     if is_eem_study(draft, data):
         settle_rank(draft, study.folder, runtime or Runtime())
         model = runnable(draft, study.folder)
     return draft, model
+
+
+def _loading_without(study: Study, name: str, files: list[DataFile], reason: str) -> tuple[Draft, Dataset]:
+    draft, data = _loading(study.with_role([file.name for file in files], FileRole.UNUSED, reason), name)
+    message = f"Left out, as {reason}: {listing([file.label for file in files], 3)}."
+    draft.warn("sample-left-out", message, "Run cpdsl new on those files apart, to fit them or to see why.")
+    return draft, data
 
 
 def _holds_data_sets(study: Study) -> bool:
@@ -90,9 +95,9 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
     if len(layout.modes) > 3 and 1 < len(samples) <= 3 and _holds_data_sets(study):
         return _loading(_largest_alone(study), name)
     file, paths = _paths(study)
-    draft = Draft(
-        name, file, layout.modes, layout.options | ({"split_names": "_"} if _is_split(study) else {})
-    )
+    is_traces = layout.modes == ["sample", "time"] and len(samples) > 1
+    options = layout.options | ({"split_names": "_"} if _is_split(study) else {})
+    draft = Draft(name, file, layout.modes + ["channel"] * is_traces, options)
     _tell_roles(study, draft)
     if isinstance(ends := study.wavelengths.axes.get("excitation"), Between):
         message = (
@@ -100,7 +105,12 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
             " in even steps."
         )
         draft.warn("which-convention", message, "If the instrument's method says otherwise, change axes.")
-    if variable := layout.options.get("variable"):
+    if layout.is_time_guessed:
+        draft.remarks.append("The files do not say what their first column is. It is taken as time.")
+    if layout.signals:
+        message = f"The files hold {listing(layout.signals)}. Only the first is fitted."
+        draft.warn("which-variable", message, "For another, change variable in a copy of this model.")
+    elif variable := layout.options.get("variable"):
         message = f"{samples[0].path.name} holds several arrays. {variable} is taken as the samples."
         draft.warn("which-variable", message, "If another holds the samples, change variable.")
     if eem_modes(layout.modes):
@@ -137,7 +147,13 @@ def _ask_for_wavelengths(draft: Draft) -> None:
 
 def _paths(study: Study) -> tuple[str | list[str], dict[FileRole, str | list[str]]]:
     """Of the samples and of each kind of companion, spelt so that the steps can pair them."""
-    roles = set(FileRole) - {FileRole.SAMPLE, FileRole.CONTROL, FileRole.UNCLEAR, FileRole.UNUSED}
+    roles = set(FileRole) - {
+        FileRole.SAMPLE,
+        FileRole.CONTROL,
+        FileRole.UNCLEAR,
+        FileRole.UNUSED,
+        FileRole.OTHER_CHANNEL,
+    }
     files = {
         role: [each.file for each in study.having(role)]
         for role in FileRole
@@ -181,6 +197,8 @@ def _tell_roles(study: Study, draft: Draft) -> None:
         draft.remarks.append(f"Found: {'; '.join(kinds)}.")
     if unused := study.having(FileRole.UNUSED):
         draft.remarks.append(f"Also found, and not used: {listing(each.file.path.name for each in unused)}")
+    for name in [each.file.path.name for each in unused if re.match(r"(?i)conc", each.file.label)][:1]:
+        draft.remarks.append(f"To calibrate with {name}, see the example: cpdsl new --template calibration")
     if failed := [each.file.path.name for each in unused if each.contents.lacks_wavelengths]:
         message = f"Left out, as emission is only numbered and has no wavelengths: {listing(failed, 3)}."
         draft.warn("not-applied", message, "Export or measure it again.")
@@ -203,6 +221,10 @@ def _tell_roles(study: Study, draft: Draft) -> None:
                 f"{log.file.path.name} is taken as the log, though {listing(twins, 3)} has the same columns."
             )
             draft.warn("which-log", message, "If that is the wrong one, change sample_log.")
+    if others := study.having(FileRole.OTHER_CHANNEL):
+        names = listing((each.file.label for each in others), 3)
+        message = f"Each channel has files of its own, and only one is fitted. Left out: {names}."
+        draft.warn("which-variable", message, "For another channel, run cpdsl new on its files.")
     if any(each.file.member for each in study.having(FileRole.CONTROL)):
         message = "The blanks are inside the zip, so they are not subtracted."
         draft.warn("not-applied", message, "Unpack it, and run cpdsl new on the folder.")

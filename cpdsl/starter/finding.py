@@ -1,7 +1,8 @@
 """The files under a path, and those that make up the bulk of them."""
 
+import glob
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from cpdsl.data.readers import Context
+from cpdsl.data.readers.data_file import ARRAYS, TEXT, WORKBOOKS
 from cpdsl.data.readers.files import DataFile, find_files
 from cpdsl.data.readers.runs import RUN_READERS
 from cpdsl.errors import CpdslError, mistake
+from cpdsl.starter.layout import layout_of
 
 _OUTPUTS = (".result", ".scan", ".prediction")
 
@@ -22,18 +25,40 @@ def files_in(path: str) -> list[DataFile]:
     for archive in sorted(Path(path).glob("*.zip")) if os.path.isdir(path) else []:
         with suppress(CpdslError):
             packed.append(find_files(archive, context)[0])
+    strange = _tables_of_another_ending(path, context)
     try:
         found = find_files(path, context)[0]
     except CpdslError:
-        if not packed:
+        if not (packed or strange):
             raise
         found = []
+    found += strange * (len(strange) > len(found) and _bytes(strange) > _bytes(found))
     found = [file for file in found if not any(part.endswith(_OUTPUTS) for part in file.path.parts)]
     if _bytes(largest := max(packed, key=_bytes, default=[])) > 2 * _bytes(found):
         found += largest
     if not found:
         raise mistake("file-not-found", f"{path} holds only results of cpdsl.", "Name the data.")
     return found
+
+
+def _tables_of_another_ending(path: str, context: Context) -> list[DataFile]:
+    """Text exports go by many endings. Of those that `load` passes over in a folder, the one with most
+    bytes.
+    """
+    sizes = Counter[str]()
+    for file in Path(path).iterdir() if os.path.isdir(path) else ():
+        if (
+            file.is_file()
+            and file.suffix[1:].isalnum()
+            and file.suffix.lower() not in (*TEXT, *WORKBOOKS, *ARRAYS, ".zip")
+        ):
+            sizes[file.suffix.lower()] += file.stat().st_size
+    for ending, _ in sizes.most_common(1):
+        with suppress(CpdslError):
+            files = find_files(f"{glob.escape(path.rstrip('/'))}/*{ending}", context)[0]
+            layout_of(files[0], is_one_of_many=True)
+            return files
+    return []
 
 
 def _bytes(files: Sequence[DataFile]) -> int:

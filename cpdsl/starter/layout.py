@@ -3,23 +3,25 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cpdsl.data.readers import Context, TextTable, read_table
 from cpdsl.data.readers.context import LoadRequest
 from cpdsl.data.readers.files import DataFile
 from cpdsl.data.readers.formats import read_arrays, read_tables
-from cpdsl.data.readers.grids import is_wavelengths
-from cpdsl.data.readers.labelled import Labelled
+from cpdsl.data.readers.grids import is_in_order, is_wavelengths
+from cpdsl.data.readers.labelled import Labelled, axis_of
 from cpdsl.data.readers.names import LIGHT, eem_modes, kind_of
+from cpdsl.dataset import Axis
 from cpdsl.errors import CpdslError
 
 MOST_KEY_COLUMNS = 8
+LATEST_START = 50  # of an axis without a title that may be time; spectra begin higher
 EEM_MODES = ["sample", "emission", "excitation"]
 
 
@@ -27,46 +29,87 @@ EEM_MODES = ["sample", "emission", "excitation"]
 class Layout:
     modes: list[str]
     options: dict[str, Any] = field(default_factory=dict)
+    signals: tuple[str, ...] = ()  # that the file holds, where `options` picks one
+    channel: str = ""  # that the file is of, where each has its own
+    is_time_guessed: bool = False
 
 
 def layout_of(source: DataFile, is_one_of_many: bool) -> Layout:
-    if source.holds_arrays:
-        block, options = _largest_array(source)
-        return Layout(_modes(block, is_one_of_many), options)
-    if not is_one_of_many and not source.member and (keyed := _keyed(source)):
+    if not (source.holds_arrays or is_one_of_many or source.member) and (keyed := _keyed(source)):
         return keyed
-    blocks = read_tables(source, None, LoadRequest(Context(Path())))
-    if blocks[0].shape[1:] == (2,) and _holds_stacked_scans(source):
+    blocks, request = _blocks(source)
+    block, options = blocks[0], dict(request.options)
+    if not source.holds_arrays and block.shape[1:] == (2,) and _holds_stacked_scans(source, options):
         return Layout(EEM_MODES)
-    if is_one_of_many and _is_bare_trace(blocks[0]):
-        return Layout(["sample", "mode2"])
-    return Layout(_modes(blocks[0], is_one_of_many or len(blocks) > 1))
+    if is_one_of_many and _is_bare_trace(block):
+        block = Labelled(
+            block.name,
+            block.array[:, 1],
+            (axis_of(block.array[:, 0]),),
+            ("wavelength" * bool(block.array[:, 0].min() >= 150),),
+        )
+    modes = _modes(block, is_one_of_many or len(blocks) > 1)
+    is_guess = (
+        modes == ["sample", "mode2"] and is_one_of_many and _may_be_times(block.without_single(1).axes[0])
+    )
+    signals = request.chosen.get("signals", ()) if options else ()
+    return Layout(["sample", "time"] if is_guess else modes, options, signals, block.channel, is_guess)
+
+
+def unlike_most(files: Sequence[DataFile]) -> list[DataFile]:
+    """Those that cannot be read or have other modes, if they are the fewer. A zip is read only as a whole."""
+
+    def modes_of(file: DataFile) -> tuple[str, ...]:
+        with suppress(CpdslError):
+            return tuple(layout_of(file, is_one_of_many=True).modes)
+        return ()
+
+    kinds = [] if any(file.member for file in files) else list(map(modes_of, files))
+    usual = next((kind for kind, count in Counter(kinds).items() if kind and 2 * count > len(kinds)), None)
+    return [file for file, kind in zip(files, kinds, strict=True) if kind != usual] if usual else []
+
+
+def _blocks(source: DataFile) -> tuple[list[Labelled], LoadRequest]:
+    """Of several arrays or signals, the one that the reader suggests."""
+
+    def read(request: LoadRequest) -> tuple[list[Labelled], LoadRequest]:
+        is_array = source.holds_arrays
+        return [read_arrays(source, 3, request)[0]] if is_array else read_tables(
+            source, None, request
+        ), request
+
+    # Only the shape and axes are wanted, so a large array stays on disk.
+    request = (
+        LoadRequest(Context(Path(), memory=2**26), ("", "", "channel"))
+        if source.holds_arrays
+        else LoadRequest(Context(Path()))
+    )
+    try:
+        return read(request)
+    except CpdslError:
+        if not request.suggested:
+            raise
+        return read(replace(request, options=request.suggested))
 
 
 def _is_bare_trace(block: Labelled) -> bool:
-    """Two columns without a header, of which the first is an axis."""
-    is_bare = block.shape[1:] == (2,) and all(axis.is_bare for axis in block.axes)
-    return is_bare and bool((np.diff(block.array[:, 0]) > 0).all())
+    """Two columns, of which the first is an axis though no header says so."""
+    if block.shape[1:] != (2,) or not block.axes[0].is_bare:
+        return False
+    return is_in_order(block.array[:, 0])
+
+
+def _may_be_times(axis: Axis) -> bool:
+    return axis.values is not None and -1 < axis.values[0] < min(LATEST_START, axis.values[-1])
 
 
 def has_keys(source: DataFile) -> bool:
     return _keyed(source) is not None
 
 
-def _holds_stacked_scans(source: DataFile) -> bool:
+def _holds_stacked_scans(source: DataFile, options: dict[str, Any]) -> bool:
     """The reader sees scans in two columns only when it is asked for an EEM."""
-    return bool(read_tables(source, 2, LoadRequest(Context(Path()), tuple(EEM_MODES)))[0].lacks)
-
-
-def _largest_array(source: DataFile) -> tuple[Labelled, dict[str, str]]:
-    # Only its shape and axes are wanted, so a large one stays on disk.
-    request = LoadRequest(Context(Path(), memory=2**26), ("", "", ""))
-    try:
-        return read_arrays(source, 3, request)[0], {}
-    except CpdslError:
-        if not request.suggested:
-            raise
-        return read_arrays(source, 3, replace(request, options=request.suggested))[0], request.suggested
+    return bool(read_tables(source, 2, LoadRequest(Context(Path()), tuple(EEM_MODES), options))[0].lacks)
 
 
 def _modes(block: Labelled, is_stacked: bool) -> list[str]:

@@ -33,7 +33,7 @@ from cpdsl.starter.file_names import (
 from cpdsl.starter.finding import bulk_of, files_in
 from cpdsl.starter.layout import layout_of
 from cpdsl.starter.patterns import endings
-from cpdsl.starter.runs import with_blank_runs
+from cpdsl.starter.runs import with_runs_told_apart
 from cpdsl.starter.study import FileRole, Study, StudyFile
 from cpdsl.starter.wavelengths import Wavelengths, missing_wavelengths
 
@@ -46,7 +46,7 @@ def recognise(path: str, folder: Path) -> Study:
     has_own = len(found) > 1 and _holds_eems(bulk)
     given = Wavelengths() if has_own else missing_wavelengths(found, bulk)
     if not (has_own or given.axes):
-        return with_blank_runs(Study(folder, tuple(_by_size(found, bulk, top))), top)
+        return with_runs_told_apart(Study(folder, tuple(_by_size(found, bulk, top))), top)
     largest = max(file.size for file in bulk)
     study = Study(folder, tuple(_by_content(file, top, largest, given) for file in found), given)
     copies = _in_copied_folders(study)

@@ -14,31 +14,49 @@ from cpdsl.starter.file_names import BLANK_WORDS, is_named
 from cpdsl.starter.layout import layout_of
 from cpdsl.starter.patterns import spelling
 from cpdsl.starter.study import FileRole, Study
+from cpdsl.studies.intervals.background import peak_width
 from cpdsl.studies.intervals.campaign import LIKE_STEPS
 from cpdsl.wording import counted, listing
 
 LONGEST_INTERVAL = 200  # scans; a longer stretch of a chromatogram holds too many compounds for one model
 _WIDEST_PEAK = 1 / 15  # of a whole run, at half height
+_ENOUGH_SCANS = 15  # across a usual peak at half height; more only cost time
+_SOLVENT = 50  # times the tallest compound; taller still, it would hide the small ones
 _BLANK_RUN_WORDS = f"{BLANK_WORDS}|grad(ient)?|solvent"
 
 
-def with_blank_runs(study: Study, top: Path) -> Study:
-    """Files of the runs' format that are named as blanks, if they are the fewer."""
-    first = study.loaded[0]
-    alike = [each.file for each in study.files if each.file.suffix == first.suffix and not each.file.member]
-    blanks = [file.name for file in alike if is_named(file, top, _BLANK_RUN_WORDS)]
-    if 0 < len(blanks) <= sum(file.name not in blanks for file in study.loaded):
-        with suppress(CpdslError):
-            if "time" in layout_of(first, is_one_of_many=True).modes:
-                return study.with_role(blanks, FileRole.BLANK, "it is named as a blank run")
+def with_runs_told_apart(study: Study, top: Path) -> Study:
+    with suppress(CpdslError):
+        if "time" in (layout := layout_of(study.loaded[0], is_one_of_many=True)).modes:
+            # A blank's peaks would be taken off the samples' wherever they meet, with no spectrum to object.
+            study = _with_blank_runs(study, top, FileRole.BLANK if len(layout.modes) > 2 else FileRole.SAMPLE)
+            return _with_one_channel(study) if layout.channel else study
     return study
+
+
+def _with_blank_runs(study: Study, top: Path, role: FileRole) -> Study:
+    """Files of the runs' format that are named as blanks, if they are the fewer."""
+    suffix = study.loaded[0].suffix
+    alike = [each.file for each in study.files if each.file.suffix == suffix and not each.file.member]
+    blanks = [file.name for file in alike if is_named(file, top, _BLANK_RUN_WORDS)]
+    are_fewer = len(blanks) <= sum(file.name not in blanks for file in study.loaded)
+    return study.with_role(blanks * are_fewer, role, "it is named as a blank run")
+
+
+def _with_one_channel(study: Study) -> Study:
+    """The one that most runs have. A zip is read only as a whole."""
+    runs = [each.file for each in study.having(FileRole.SAMPLE, FileRole.BLANK) if not each.file.member]
+    channels = {file.name: layout_of(file, is_one_of_many=True).channel for file in runs}
+    usual = max(channels.values(), key=list(channels.values()).count, default="")
+    others = [name for name, channel in channels.items() if channel != usual]
+    return study.with_role(others, FileRole.OTHER_CHANNEL, f"most runs are of {usual}")
 
 
 def subtract_blank_runs(study: Study, draft: Draft, path: str | list[str]) -> None:
     """Where they lie among the samples, one pattern for all also takes in the runs that come later."""
     blanks = [each.file for each in study.having(FileRole.BLANK)]
     names, both = [file.label for file in blanks], spelling([*study.loaded, *blanks], study.folder)
-    if isinstance(draft.file, list) and isinstance(both, str) and "**" not in both:
+    if isinstance(draft.file, list) and isinstance(both, str) and "**" not in both and len(blanks) > 1:
         draft.file = both
         draft.steps.append(DraftLine(f"exclude(sample={written(names)})", "blanks are no samples"))
     step = f"subtract_blank({written(path)}{', average=true' * (len(names) > 1)})"
@@ -73,6 +91,14 @@ def model_runs(draft: Draft, data: Dataset, are_runs: bool) -> None:
             draft.rank_reason, draft.may_scan = "each interval gets as many compounds as it shows", False
             reason = "cuts the whole runs into stretches, and joins their compounds in one table"
             draft.constraints.append(DraftLine("intervals(time)", reason))
+            totals = np.nansum(read_slab(data.values, slice(0, 8)), axis=2)
+            if end := _end_of_solvent(totals):
+                reason = (
+                    f"leaves out the solvent's peak, which is over {_SOLVENT} times as tall as any after it"
+                )
+                draft.steps.append(DraftLine(f"crop(time={times[end]:.4g}..)", reason))
+            if are_runs:
+                _average_scans(draft, totals[:, end:])
             return
     elif has_slices:
         draft.constraints.append(parafac2)
@@ -80,10 +106,38 @@ def model_runs(draft: Draft, data: Dataset, are_runs: bool) -> None:
         reach = max(LONGEST_INTERVAL // 5, round(3 * peak[1]))
         ends = times.take([peak[0] - reach, peak[0] + reach], mode="clip")
         draft.steps.append(DraftLine("crop(time={:.6g}..{:.6g})".format(*ends), "the tallest peak"))
-        if len(draft.modes) == 2 and draft.modes[0] == "sample":
-            message = "These runs have one signal at each time and no spectra, so only one peak is fitted."
-            remedy = "For a table of all compounds, export the runs with all their wavelengths or masses."
-            draft.warn("not-applied", message, remedy)
+        message = "Only the tallest peak of these chromatograms is fitted."
+        draft.warn("not-applied", message, "For a table of all compounds, give each run a file of its own.")
+
+
+def _average_scans(draft: Draft, totals: np.ndarray) -> None:
+    width = peak_width(totals[:3])
+    if (count := int(width // _ENOUGH_SCANS)) > 1:
+        draft.options["average_scans"] = count
+        draft.remarks.append(
+            f"Peaks are about {width:.0f} scans wide, so each {count} are averaged. Areas stay the same."
+        )
+
+
+def _end_of_solvent(totals: np.ndarray) -> int:
+    """The scan, where all runs begin with a peak that dwarfs several later ones; else 0."""
+    from scipy.signal import find_peaks
+
+    totals = totals - np.median(totals, axis=1, keepdims=True)
+    highest, top = totals.max(axis=0), totals.max(axis=1).min()
+    foot = int(np.flatnonzero(highest > top / _SOLVENT).max(initial=0))
+    if top <= 0 or foot > len(highest) / 4:
+        return 0
+    after = highest[foot:]
+    tallest = find_peaks(after, prominence=0)[1]["prominences"].max(initial=0)
+    if len(find_peaks(after, prominence=max(tallest / 20, _least_prominence(after)))[0]) < 5:
+        return 0
+    span = max(1, np.count_nonzero(highest > top / _SOLVENT) // 4)
+    return foot + int((after[:-span] - after[span:] < tallest / 500).argmax())  # its tail has levelled off
+
+
+def _least_prominence(total: np.ndarray) -> float:
+    return float(10 * np.quantile(np.abs(np.diff(total, 2)), 0.25))
 
 
 def _tallest_peak(data: Dataset, mode: int) -> tuple[int, float] | None:
@@ -96,7 +150,7 @@ def _tallest_peak(data: Dataset, mode: int) -> tuple[int, float] | None:
     total = np.nansum(block, axis=others)[: np.isfinite(block).any(axis=others).nonzero()[0][-1] + 1]
     if len(total) < 5:
         return None
-    least = max(0.05 * np.ptp(total), 10 * np.quantile(np.abs(np.diff(total, 2)), 0.25))
+    least = max(0.05 * np.ptp(total), _least_prominence(total))
     scans, found = find_peaks(total, prominence=least, width=0)
     if not len(scans):
         return None

@@ -24,6 +24,7 @@ class FileRole(Enum):
     EXCITATION_CURVE = "excitation correction"
     WAVELENGTHS = "wavelengths"
     LOG = "sample log"
+    OTHER_CHANNEL = "other channel"
     UNCLEAR = "unclear"  # not used, though it may be a correction
     UNUSED = "not used"
 

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from cpdsl import studies
 from cpdsl.data import read_inputs
 from cpdsl.dataset import Dataset, Inputs
@@ -15,6 +17,7 @@ from cpdsl.runtime import Runtime
 from cpdsl.solve import plan_for
 from cpdsl.starter.draft import Draft
 from cpdsl.syntax import parse_named
+from cpdsl.wording import listing
 
 
 def prepared(draft: Draft, folder: Path) -> Inputs:
@@ -37,8 +40,18 @@ def on_one_grid(draft: Draft, folder: Path) -> Dataset:
         with suppress(CpdslError):
             data = prepared(draft, folder).datasets["X"]
             draft.remarks.append("The files' axes differ, so all are interpolated onto those of the first.")
+            _tell_of_gaps(draft, data)
             return data
         raise refusal from None
+
+
+def _tell_of_gaps(draft: Draft, data: Dataset) -> None:
+    seen = np.asarray(data.survey.observed_by_row[0])
+    if few := [name for name, own in zip(data.axes[0].names(), seen, strict=True) if own < seen.max() / 2]:
+        message = (
+            f"Measured over another range, so that under half of their cells are used: {listing(few, 3)}."
+        )
+        draft.warn("not-applied", message, "Put the files of each method in a folder of their own.")
 
 
 def runnable(draft: Draft, folder: Path) -> Model:

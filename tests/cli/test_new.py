@@ -185,13 +185,6 @@ def test_a_series_of_runs_outweighs_one_large_run():
     assert [file.suffix for file in bulk_of(files_in("runs"))] == [".cdf"] * 4
 
 
-def test_traces_without_a_header_are_samples_on_their_first_column(drafted):
-    Path("runs").mkdir()
-    for number in range(1, 5):
-        np.savetxt(f"runs/r{number}.txt", np.c_[TIMES, number * PEAKS][: 295 + number], "%.5f")
-    assert list(drafted("runs")[1].values()) == [4, 296]
-
-
 def test_chemstation_folders_of_runs_that_differ_in_length(drafted):
     for number in range(3):
         rows = [

@@ -32,6 +32,7 @@ def read_intervals(calls: Sequence[tree.Call], model: ir.Model, inputs: Inputs) 
     if not is_in_order or term.varying_modes not in (None, (1, 0)):
         message = "intervals cuts runs that have a spectrum at each time, and only their profiles may vary."
         remedy = f"Declare the modes in this order: {term.name}(run, time, mz), and write intervals(time)."
+        remedy += " For one detector's traces, call the third mode channel."
         raise mistake("bad-intervals", message, remedy, call.span)
     if "at" in given and not isinstance(given["at"], tree.Text):
         remedy = 'Name a table with the columns from and to, in quotes: at="intervals.csv"'

@@ -1,7 +1,7 @@
 """What every reader is told: where files are, how much memory there is, and the options of `load`."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from cpdsl import tree
 from cpdsl.arguments import Counted, Params, bind, value
 from cpdsl.errors import CpdslError, Diagnostic, Span, mistake, suggest
+from cpdsl.wording import listing
 
 LOAD_OPTIONS = {
     "variable": 'The array to take from a file of several, or the signal from a run: variable="X".',
@@ -29,6 +30,8 @@ LOAD_OPTIONS = {
     "regrid": "Interpolate files with other wavelengths onto those of the first file: regrid=true.",
     "keep_marked": "Keep the cells that the instrument masked, saturated or left out: keep_marked=true.",
     "mass_edge": "Where between two whole masses one bin ends and the next begins: mass_edge=0.7.",
+    "average_scans": "Take the mean of so many scans at a time, where peaks are many scans wide: "
+    "average_scans=5.",
     "encoding": 'The code page of text and of names in a zip, if not Unicode or Western: encoding="gbk".',
     "included": "Whether to keep only the included rows of an Eigenvector DataSet: included=false.",
 }
@@ -52,6 +55,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "included": (bool,),
     "keep_marked": (bool,),
     "mass_edge": (float,),
+    "average_scans": (int,),
     "encoding": (str,),
 }
 
@@ -98,6 +102,17 @@ class LoadRequest:
             option, "load-option", message, remedy or LOAD_OPTIONS[option], self.spans.get(option)
         )
 
+    def one_of(self, file: str, names: Collection[str], usual: str = "") -> str:
+        """The signal that `variable` names, where a file holds these."""
+        first = next(iter(names))
+        wanted = self.get("variable", usual if usual in names else first if len(names) == 1 else None)
+        if wanted not in names:
+            self.suggested["variable"] = first
+            remedy = f'Say which, as in load(..., variable="{first}").'
+            raise self.refuse("variable", f"{file} holds {listing(names)}.", remedy)
+        self.chosen.setdefault("signals", tuple(names))
+        return str(wanted)
+
     def warn(self, code: str, message: str, remedy: str) -> None:
         self.context.warnings.append(Diagnostic(code, message, remedy, severity="warning"))
 
@@ -133,4 +148,6 @@ def _is_possible(name: str, option: Any) -> bool:
             return "a".encode(option).decode(option) == "a"
         except (LookupError, ValueError):
             return False
+    if name == "average_scans":
+        return bool(option >= 1)
     return option in (".", ",") if name == "decimal" else name != "mass_edge" or 0 < option < 1

@@ -31,7 +31,7 @@ ARRAYS: tuple[str, ...] = (
     ".cdf",
     ".zarr",
 )
-ARRAYS += (".mzml", ".mzml.gz", ".mzxml", ".jdx", ".dx", ".jcamp", ".uv", ".ms", ".ch")  # runs
+ARRAYS += (".mzml", ".mzml.gz", ".mzxml", ".jdx", ".dx", ".jcamp", ".uv", ".ms", ".ch", ".spc")  # runs
 
 _UNICODE = ("utf_8", "utf_16", "utf_32")
 _SCAN = re.compile(r"(?i)(.*)#(\d{1,4})(?:\.[a-z]+)?")  # as FL WinLab names the scans of one sample

@@ -23,6 +23,7 @@ class Labelled:
     notes: tuple[str, ...] = ()
     corner: str = ""  # the text in a table's top left cell
     instrument: str = ""  # as its declaration names it
+    channel: str = ""  # the detector's signal, where each has a file and its header says which
     held: float = np.nan  # the wavelength or offset that stayed fixed during a single scan
     counts: bool = False  # ion counts: a mass that is not listed was not seen
     lacks: str = ""  # the kind of axis that this format leaves out, and the user must give

@@ -24,10 +24,11 @@ from cpdsl.data.readers.grids import with_excitation_mended, with_zeros_filled
 from cpdsl.data.readers.labelled import Labelled
 from cpdsl.data.readers.libraries import read_library
 from cpdsl.data.readers.marks import marked_notes, without_eem_marks
-from cpdsl.data.readers.names import sample_mode
+from cpdsl.data.readers.names import is_channel, sample_mode
+from cpdsl.data.readers.runs.binning import with_scans_averaged
 from cpdsl.data.readers.spool import is_too_much, spooled
 from cpdsl.data.readers.tables.read_ahead import read_ahead
-from cpdsl.dataset import Dataset
+from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.wording import listing
 
@@ -78,11 +79,17 @@ def _read(paths: Paths, request: LoadRequest) -> Labelled:
             read = [block]
         else:
             read, own = read_tables(source, order or None, request, sheets), {}
-        read = _named_after_file(read, source, request)
+        read = [_with_channel(each, request) for each in _named_after_file(read, source, request)]
+        read = [with_scans_averaged(each, request) for each in read]
         read = [spooled(each) if is_too_much(each, len(found), request) else each for each in read]
         sources += [source] * len(read)
         variables += [own] * len(read)
         blocks += (_with_rows_titled(block, request) for block in read)
+    if len(channels := dict.fromkeys(block.channel for block in blocks if block.channel)) > 1:
+        message = (
+            f"The files of {name} are of several channels, and all count as samples: {listing(channels)}."
+        )
+        request.warn("mixed-channels", message, "Load those of one channel.")
     blocks = name_sides(with_zeros_filled(blocks, request), request, must_know=not found[0].holds_arrays)
     blocks = with_excitation_mended(blocks, request)
     may_be_bare = found[0].name != name.replace("\\", "/")  # a folder or pattern that holds one file
@@ -113,6 +120,15 @@ def _named_after_file(blocks: list[Labelled], source: DataFile, request: LoadReq
     return [replace(block, label=name).noted(note) for block, name in zip(blocks, names, strict=True)]
 
 
+def _with_channel(block: Labelled, request: LoadRequest) -> Labelled:
+    """A trace as the one channel of a run. What a header calls its column may differ from file to file."""
+    modes, trace = request.modes or (), block.without_single(1)
+    if len(modes) != 3 or not any(map(is_channel, modes)) or len(trace.shape) != 1:
+        return block
+    titles = (trace.titles[0], next(filter(is_channel, modes)))
+    return replace(trace, values=trace.array[:, None], axes=(*trace.axes, Axis(1)), titles=titles)
+
+
 def _is_one_sample(block: Labelled, request: LoadRequest, may_be_bare: bool) -> bool:
     """A matrix with axes on both sides is one sample. A bare one is more likely an unfolded tensor."""
     if request.modes is None or len(block.shape) != len(request.modes) - 1:
@@ -140,7 +156,12 @@ def _stacked(
     inner = list(request.modes)
     outer = inner.pop(sample_mode(inner, blocks[0].titles))
     for block in blocks:
-        if len(inner) == 2 and block.shape[1:] == (1,) and block.axes[1].values is None:
+        if (
+            len(inner) == 2
+            and block.shape[1:] == (1,)
+            and block.axes[1].values is None
+            and not is_channel(block.titles[1])
+        ):
             message = (
                 f"{block.name} holds one column of numbers, but a sample has the modes {', '.join(inner)}."
             )

@@ -21,9 +21,14 @@ def eem_modes(modes: Sequence[str]) -> tuple[int, int] | None:
     return None
 
 
+def is_channel(mode: str) -> bool:
+    """A mode of this name may have a single row: one detector's trace."""
+    return mode.casefold() in ("channel", "channels", "detector", "signal")
+
+
 def unit_in(name: str) -> str:
     found = re.search(r"(?<![^\W_])(nm|min|s|ms|ppm|cm-1|Hz|µm|m/z)(?![^\W_])", name)
-    return found[1] if found else ""
+    return found[1] if found else {"minutes": "min", "seconds": "s"}.get(name.casefold(), "")
 
 
 def varying_number(names: Sequence[str]) -> tuple[np.ndarray, str] | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 SLOW = 20  # widths: what is wider than this is background
 _QUIET, _BELOW = 4.0, 1.5  # standard deviations above the lower envelope: of a peak, and of the mean
@@ -37,7 +37,7 @@ def peak_width(totals: Iterable[np.ndarray]) -> float:
     heights, widths = [], []
     for total in totals:
         scales = np.geomspace(0.8, max(len(total) / 40, 8), 30)
-        smooth = np.array([ndimage.gaussian_filter1d(total, scale, mode="nearest") for scale in scales])
+        smooth = np.array([_blurred(total, scale) for scale in scales])
         response = -(scales**2)[:, None] * np.diff(smooth, 2)
         scale, scan = np.nonzero((response == ndimage.maximum_filter(response, 5))[:-1])
         sides = (scan + 1 + np.outer([-1, 1], np.ceil(2 * scales[scale]))).clip(0, len(total) - 1)
@@ -49,6 +49,17 @@ def peak_width(totals: Iterable[np.ndarray]) -> float:
         widths += (_FWHM / np.sqrt(2) * scales[scale[tallest]]).tolist()
     tall = [width for height, width in zip(heights, widths, strict=True) if height >= 0.03 * max(heights)]
     return max(2.0, float(np.median(tall or [2.0])))
+
+
+def _blurred(total: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian filter by FFT, as a trace may have 100,000 points."""
+    margin = int(4 * sigma + 0.5)
+    padded = np.pad(total, margin, "edge")
+    size = fft.next_fast_len(len(padded), real=True)
+    bell = np.exp(-0.5 * (np.arange(-margin, margin + 1) / sigma) ** 2)
+    return np.asarray(fft.irfft(fft.rfft(padded, size) * fft.rfft(bell / bell.sum(), size), size))[
+        2 * margin : len(padded)
+    ]
 
 
 def _blocks(run: np.ndarray, size: int) -> np.ndarray:

@@ -88,7 +88,7 @@ class Campaign:
         self.heights = np.sum([moved(*each) for each in zip(heights, lags, strict=True)], axis=0)
 
     def _lags(self, sketches: np.ndarray) -> np.ndarray:
-        return drift_of(sketches, self.detector.width)
+        return drift_of(sketches, self.detector.width, self.channels > 1)
 
     def _require_like_axes(self) -> None:
         names, usual = self.data.axes[0].names(), np.median(np.diff(self.times))

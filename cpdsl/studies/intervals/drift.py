@@ -14,6 +14,8 @@ _SKETCH = 24  # random directions, which keep the inner products of spectra
 _MOST_DRIFT, _MOST_WIDTHS = 0.03, (6, 40)  # of the run's length, but within these widths
 # A block of peaks that match gains about 1. These are the costs of a lag, and of a change of lag, of a width.
 _OFFSET, _CHANGE, _JUMP = 0.002, 0.2, 1.0
+_STIFF = 3  # so that one peak cannot pay for a detour of a width
+_PATTERN = (4, 2 / 3)  # peaks that match, and their share of a run's
 
 
 @cache
@@ -29,16 +31,17 @@ def sketch_of(strength: np.ndarray, width: float, least: float) -> np.ndarray:
     return np.asarray(sketch / np.sqrt(energy + least * width)[:, None], np.float32)
 
 
-def drift_of(sketches: np.ndarray, width: float) -> np.ndarray:
+def drift_of(sketches: np.ndarray, width: float, has_spectra: bool = True) -> np.ndarray:
     """`[run, scan]` from `[run, scan, direction]`. Run k has at scan t + lag what is usually at t."""
     reference = sketches[np.einsum("ktd,ktd->k", sketches, sketches).argmax()]
-    lags = np.array([_lags(own, reference, width) for own in sketches])
+    lags_of = _lags if has_spectra else _lags_by_pattern
+    lags = np.array([lags_of(own, reference, width) for own in sketches])
     if len(sketches) > 2:  # again, against all the others
         total = sum(moved(own, lag) for own, lag in zip(sketches, lags, strict=True))
         for own, lag in zip(sketches, lags, strict=True):
             others = total - moved(own, lag)
             energy = ndimage.gaussian_filter1d(np.vecdot(others, others), width) * 3.5 * width
-            lag[:] = _lags(own, others / np.sqrt(energy + 0.5)[:, None], width)
+            lag[:] = lags_of(own, others / np.sqrt(energy + 0.5)[:, None], width)
     usual = np.median(lags, axis=0)
     scans = np.arange(len(usual))
     return np.array([np.interp(scans, scans + usual, lag - usual) for lag in lags])
@@ -49,9 +52,25 @@ def moved(values: np.ndarray, lags: np.ndarray) -> np.ndarray:
     return values.take(np.arange(len(lags)) + np.rint(lags).astype(int), axis=0, mode="clip")
 
 
-def _lags(sketch: np.ndarray, reference: np.ndarray, width: float) -> np.ndarray:
+def _lags_by_pattern(sketch: np.ndarray, reference: np.ndarray, width: float) -> np.ndarray:
+    """With one channel any peak matches any other, so only a whole pattern of them can vouch for a long
+    lag.
+    """
+    lags = _lags(sketch, reference, width, stiffness=_STIFF)
+    matched = np.vdot(moved(sketch, lags), reference)
+    is_pattern = matched > max(_PATTERN[0], _PATTERN[1] * np.vdot(sketch, sketch))
+    return lags if is_pattern else _lags(sketch, reference, width, (1, 1), _STIFF)
+
+
+def _lags(
+    sketch: np.ndarray,
+    reference: np.ndarray,
+    width: float,
+    widths: tuple[int, int] = _MOST_WIDTHS,
+    stiffness: float = 1,
+) -> np.ndarray:
     scans, size, step = len(sketch), round(4 * width), max(1, int(width / 6))
-    most = int(min(np.clip(_MOST_DRIFT * scans, *np.multiply(_MOST_WIDTHS, width)), scans / 4)) // step * step
+    most = int(min(np.clip(_MOST_DRIFT * scans, *np.multiply(widths, width)), scans / 4)) // step * step
     tried = np.arange(-most, most + 1, step)
     starts, beyond = np.arange(0, scans, size), -scans % size
     blocks = np.pad(reference.astype(np.float32), ((0, beyond), (0, 0))).reshape(len(starts), 1, -1)
@@ -60,7 +79,7 @@ def _lags(sketch: np.ndarray, reference: np.ndarray, width: float) -> np.ndarray
     lagged = sliding_window_view(stretches, 2 * most + 1, axis=0)[::size, :, ::step].mT
     gains = np.vecdot(blocks, lagged) - _OFFSET * np.abs(tried) / width
     change = np.abs(tried[:, None] - tried)
-    costs = _CHANGE * change / width + _JUMP * ((change - step).clip(0) / width) ** 2
+    costs = stiffness * _CHANGE * change / width + _JUMP * ((change - step).clip(0) / width) ** 2
     best, origins = gains[0], []
     for gain in gains[1:]:
         ways = best - costs

@@ -46,9 +46,8 @@ def _moved(campaign: Campaign, peaks: Peaks) -> list[str]:
         cosines(np.sqrt(peaks.spectra.clip(0)), np.sqrt(peaks.spectra.clip(0)))
         > _SAME[campaign.detector.is_smooth]
     )
-    is_pair &= (
-        ~(has.T @ has) & np.outer(is_sound, is_sound) & (abs(scans[:, None] - scans) < campaign.scans / 5)
-    )
+    reach = campaign.scans / 5 if campaign.channels > 1 else 4 * campaign.detector.width
+    is_pair &= ~(has.T @ has) & np.outer(is_sound, is_sound) & (abs(scans[:, None] - scans) < reach)
     return [f"{first + 1} with {second + 1}" for first, second in np.argwhere(np.triu(is_pair, 1))]
 
 

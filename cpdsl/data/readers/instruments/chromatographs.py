@@ -8,16 +8,19 @@ import numpy as np
 from cpdsl.data.readers.instruments.declaration import (
     RUN,
     Instrument,
+    axis_down,
     grid,
     heading,
     line_starting,
     require_count,
+    run_of_numbers,
     setting,
     trace,
 )
 from cpdsl.data.readers.labelled import Labelled, axis_of
-from cpdsl.data.readers.names import unit_in
+from cpdsl.data.readers.names import kind_of, unit_in
 from cpdsl.data.readers.tables.sheet import Sheet
+from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 from cpdsl.wording import listing
 
@@ -29,14 +32,7 @@ def _find_labsolutions(sheet: Sheet) -> int | None:
     lines = np.flatnonzero(sheet.is_text[:, 0] & ~sheet.is_number.any(axis=1)).tolist()
     found = (re.fullmatch(r"\[(PDA 3D|.*Chromatogram.*)\]", sheet.text(line, 0)) for line in lines)
     sections = {match[1]: line for match, line in zip(found, lines, strict=True) if match}
-    if not sections:
-        return None
-    only = next(iter(sections)) if len(sections) == 1 else None
-    wanted = sheet.request.get("variable", "PDA 3D" if "PDA 3D" in sections else only)
-    if wanted not in sections:
-        remedy = f'Say which, as in load(..., variable="{next(iter(sections))}").'
-        raise sheet.request.refuse("variable", f"{sheet.name} holds {listing(sections)}.", remedy)
-    return sections[wanted]
+    return sections[sheet.request.one_of(sheet.name, sections, "PDA 3D")] if sections else None
 
 
 def _labsolutions(sheet: Sheet, line: int) -> list[Labelled]:
@@ -82,6 +78,18 @@ def _find_empower_trace(sheet: Sheet) -> int | None:
     )
 
 
+def _empower_trace(sheet: Sheet, line: int) -> list[Labelled]:
+    """The fields stand side by side above their values, or each on a line with its value."""
+    names = sheet.row(0) if line > 0 else []
+    channel = sheet.text(1, names.index("Channel")) if "Channel" in names else _channel(sheet, sheet.height)
+    return [replace(trace(sheet, line, 1, "time", "min"), channel=channel)]
+
+
+def _channel(sheet: Sheet, above: int) -> str:
+    rows = (row for row, start in sheet.starts.items() if row < above and start == "Channel")
+    return next((sheet.text(row, 1) for row in rows), "")
+
+
 def _find_chromeleon(sheet: Sheet) -> int | None:
     """The column after the time is the length of each step, and no signal."""
     line = heading("(Chromatogram|Raw) Data:")(sheet)
@@ -90,7 +98,55 @@ def _find_chromeleon(sheet: Sheet) -> int | None:
 
 def _chromeleon(sheet: Sheet, line: int) -> list[Labelled]:
     unit = unit_in(sheet.text(line, 0))
-    return [grid(sheet, line, unit, 2) if sheet.is_number[line, 2] else trace(sheet, line, 2, "time", unit)]
+    if sheet.is_number[line, 2]:
+        return [grid(sheet, line, unit, 2)]
+    return [replace(trace(sheet, line, 2, "time", unit), channel=_channel(sheet, line))]
+
+
+def _ezchrom(sheet: Sheet, line: int) -> list[Labelled]:
+    """Settings with a column for each channel, and then the channels' counts one after another."""
+    names = ("Sampling Rate:", "Total Data Points:", "Y Axis Multiplier:")
+    rows = [setting(sheet, name, range(line + 1)) for name in names]
+    if None in rows:
+        message = f"{sheet.name} lacks one of the lines {listing(names)}"
+        raise mistake("unreadable-file", message, "Export it again.")
+    rates, sizes, factors = sheet.take(rows, np.flatnonzero(sheet.is_number[line]))
+    counts = sheet.take(run_of_numbers(sheet, line), [0])
+    if sizes.sum() != len(counts) or not (rates > 0).all():
+        message = f"{sheet.name} promises {sizes.sum():g} points at a rate above 0, and {len(counts)} follow."
+        raise mistake("ragged-table", message, "Export it again.")
+    channels = [f"channel {number + 1}" for number in range(len(sizes))]
+    at = channels.index(sheet.request.one_of(sheet.name, channels))
+    values = np.split(counts, sizes.cumsum().astype(int))[at] * factors[at]
+    axes = (axis_of(np.arange(len(values)) / rates[at], "s"), Axis(1))
+    return [Labelled(sheet.name, values, axes, ("time", ""))]
+
+
+def _find_listed_traces(sheet: Sheet) -> int | None:
+    """Time, signal, and text that names the detector of each line."""
+    if (
+        not 2 < sheet.width < 10
+        or sheet.counts.max() != 2
+        or {"keys", "columns"} & sheet.request.options.keys()
+    ):
+        return None
+    line = sheet.names_row()
+    is_trace = kind_of(sheet.text(line, 0)) == "time" and not sheet.counts[line]
+    return line if is_trace and _detector_column(sheet, line) else None
+
+
+def _detector_column(sheet: Sheet, line: int) -> int:
+    named = (at for at, name in enumerate(sheet.row(line)) if re.fullmatch("(?i)detector|channel", name))
+    return next((at for at in named if sheet.is_text[line + 1 :, at].any()), 0)
+
+
+def _listed_traces(sheet: Sheet, line: int) -> list[Labelled]:
+    rows = run_of_numbers(sheet, line)
+    names, places = sheet.distinct(_detector_column(sheet, line), rows)
+    rows = rows[places == names.index(sheet.request.one_of(sheet.name, names))]
+    title, column = sheet.text(line, 0), 1 + sheet.is_number[rows, 1:].sum(axis=0).argmax()
+    axes = (axis_down(sheet, rows, unit_in(title)), Axis(1))
+    return [Labelled(sheet.name, sheet.take(rows, [column]), axes, ("time", ""))]
 
 
 def _run(sheet: Sheet, line: int) -> list[Labelled]:
@@ -101,6 +157,8 @@ INSTRUMENTS = (
     Instrument("LabSolutions", _find_labsolutions, _labsolutions, sides=RUN),
     Instrument("ChemStation", _find_chemstation, _run, sides=RUN),
     Instrument("Empower", _find_empower, _run, sides=RUN),
-    Instrument("Empower", _find_empower_trace, lambda sheet, line: [trace(sheet, line, 1, "time", "min")]),
+    Instrument("Empower", _find_empower_trace, _empower_trace),
     Instrument("Chromeleon", _find_chromeleon, _chromeleon, sides=RUN),
+    Instrument("EZChrom", line_starting("Y Axis Multiplier:"), _ezchrom),
+    Instrument("List of traces", _find_listed_traces, _listed_traces),
 )

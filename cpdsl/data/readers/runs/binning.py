@@ -1,10 +1,13 @@
-"""Lists of masses and counts as a matrix of scans by whole masses."""
+"""Lists of masses and counts as a matrix of scans by whole masses; and several scans as one."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from cpdsl.data.readers.context import LoadRequest
 from cpdsl.data.readers.labelled import Labelled, axis_of
 from cpdsl.data.readers.limits import check_fits, too_large
+from cpdsl.data.readers.names import is_channel, kind_of
 from cpdsl.errors import mistake
 
 MOST_MASS = 20_000
@@ -54,8 +57,35 @@ def _emptiest_edge(masses: np.ndarray, counts: np.ndarray) -> float:
     return next(edge for edge, ions in zip(_EDGES, cut, strict=True) if ions <= 2 * min(cut))
 
 
+def with_scans_averaged(run: Labelled, request: LoadRequest) -> Labelled:
+    """Areas stay as they are. Scans that are left over at the end are dropped."""
+    if (count := request.get("average_scans", 1)) == 1:
+        return run
+    mode = next((at for at, title in enumerate(run.titles) if kind_of(title) == "time"), 0)
+    is_timed = kind_of(run.titles[mode]) == "time" or kind_of((*(request.modes or ()), "", "")[1]) == "time"
+    if (
+        not is_timed
+        or len(run.shape) > 2
+        or (times := run.axes[mode].values) is None
+        or len(times) < 2 * count
+    ):
+        raise request.refuse(
+            "average_scans", f"{run.name} is no run with {2 * count} times or more.", "Remove it."
+        )
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            values[: len(values) // count * count].reshape(-1, count, *values.shape[1:]).mean(axis=1)
+        )
+
+    run = replace(run, values=means(run.array.swapaxes(0, mode)).swapaxes(0, mode))
+    return run.with_axis(mode, axis_of(means(times).round(9), run.axes[mode].unit)).noted(
+        f"each {count} scans averaged"
+    )
+
+
 def require_trace(file: str, request: LoadRequest) -> None:
-    if len(request.modes or ()) > 2:
+    if len(modes := request.modes or ()) > 2 and not any(map(is_channel, modes)):
         message = f"{file} holds one detector's trace and no spectra."
-        remedy = "Export the run with its spectra, or load several traces as X(sample, time)."
+        remedy = "Export the run with its spectra, or load several traces as X(sample, time, channel)."
         raise mistake("no-spectra", message, remedy)

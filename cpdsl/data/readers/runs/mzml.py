@@ -60,11 +60,6 @@ def _full_scans(file: DataFile, kind: str, found: Iterable[Scan], request: LoadR
         raise mistake(
             "no-spectra", f"{file.name} holds no full scans (MS1).", "Convert the run with its spectra."
         )
-    wanted = request.get("variable", next(iter(polarities)) if len(polarities) == 1 else None)
-    if wanted not in polarities:
-        message = f"{file.name} holds {' and '.join(polarities)} scans."
-        raise request.refuse(
-            "variable", message, f'Say which: load(..., variable="{next(iter(polarities))}").'
-        )
+    wanted = request.one_of(file.name, polarities)
     notes = [f"{kind} run", *["only full scans (MS1) were read"] * bool(others)]
     return binned_scans(file.name, *polarities[wanted], request).noted(*notes)

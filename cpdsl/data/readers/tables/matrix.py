@@ -1,6 +1,7 @@
 """A plain table: a rectangle of numbers, perhaps under a header and beside row names."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,12 +49,29 @@ def read_matrix(sheet: Sheet, start: int = 0, bare: bool = False) -> Labelled:
     # Nor is the name of a file or sample, such as Sample0001.dat, the title of the rows.
     is_no_title = kind_of(corner) in LIGHT or (kind_of(corner) == "sample" and re.search(r"\d", corner))
     titles = ("" if is_no_title and column_axis.values is not None else corner, "")
-    if column_axis.values is None and (found := _wavelengths_in(column_axis, row_axis, sheet)):
+    if column_axis.values is not None and (both := _titles_of_both(corner, row_axis, column_axis)):
+        titles = both
+        row_axis, column_axis = (
+            replace(axis, unit=unit_in(title))
+            for axis, title in zip((row_axis, column_axis), both, strict=True)
+        )
+    elif column_axis.values is None and (found := _wavelengths_in(column_axis, row_axis, sheet)):
         column_axis, titles = found[0], (titles[0], found[1])
     elif row_axis.values is None and (found := _wavelengths_in(row_axis, column_axis, sheet)):
         row_axis, titles = found[0], (found[1], "")
     values = sheet.take(rows, columns)
     return Labelled(sheet.name, values, (row_axis, column_axis), titles, notes=notes, corner=corner)
+
+
+def _titles_of_both(corner: str, rows: Axis, columns: Axis) -> tuple[str, str] | None:
+    """Of a corner such as wavelength\\time. It is written both ways round, so the values speak first."""
+    down, _, across = re.sub(r"[/|]| vs\.? ", r"\\", corner, count=1).partition("\\")
+    kinds = kind_of(down), kind_of(across)
+    if not all(kinds) or (kinds[0] in LIGHT) == (kinds[1] in LIGHT):
+        return None
+    is_light = [axis.values is not None and axis.values.min() >= 150 for axis in (rows, columns)]
+    is_swapped = is_light == [kinds[1] in LIGHT, kinds[0] in LIGHT]
+    return (across.strip(), down.strip()) if is_swapped else (down.strip(), across.strip())
 
 
 def _wavelengths_in(names: Axis, other: Axis, sheet: Sheet) -> tuple[Axis, str] | None:
@@ -107,7 +125,8 @@ def _starts_with_names(sheet: Sheet, outline: Outline, rows: np.ndarray) -> bool
         return 2 * words >= len(rows) or (header is not None and not (down[~np.isnan(down)] % 1).any())
     if header is not None and _NUMBERING.fullmatch(sheet.text(header, 0)) and not (down % 1).any():
         return True
-    if outline.width == 2 and sheet.request.modes and len(down) >= 10 and is_axis(down) and is_even(down):
+    is_long_axis = len(down) >= 10 and is_in_order(down) and (len(down) >= 50 or is_even(down))
+    if outline.width == 2 and sheet.request.modes and is_long_axis:
         return True  # one sample's trace
     if any(re.fullmatch(r"0\d+", name) for name in sheet.column(0, rows[:1000])):
         return True

@@ -1,0 +1,115 @@
+"""What cpdsl new makes of simulated runs with one channel, and of folders that are not all of one kind."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cpdsl
+from cpdsl import starter
+from cpdsl.studies.intervals.drift import drift_of, sketch_of
+
+TIMES = np.arange(1200) / 100
+APEXES = np.array([4.0, 5.5, 7.1, 9.0, 10.4])
+AREAS = np.random.default_rng(0).uniform(1, 9, (4, 5))
+
+
+def trace(areas, times=TIMES, apexes=APEXES, sd=0.04, seed=0):
+    peaks = np.exp(-0.5 * ((times[:, None] - apexes) / sd) ** 2) / (sd * np.sqrt(2 * np.pi))
+    return peaks @ areas + 3 + times / 4 + np.random.default_rng(seed).normal(0, 0.01, len(times))
+
+
+def save(name, values, times=TIMES, header=""):
+    np.savetxt(f"runs/{name}", np.c_[times, values], "%.5f", "\t", header=header, comments="")
+
+
+def drafted(name="m.cpd"):
+    draft, model = starter.from_data("runs", Path(name))
+    return draft, model.terms[0].data
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+
+
+def test_finely_sampled_traces_behind_a_solvent_give_their_areas():
+    times = np.arange(6000) / 500
+    for number, areas in enumerate(AREAS):
+        solvent = 1e5 * np.exp(-0.5 * ((times - 1) / 0.1) ** 2)
+        values = trace(areas, times, APEXES + 0.02 * number, seed=number) + solvent
+        save(f"r{number}.txt", values[: 5990 + number], times[: 5990 + number])
+    draft, _ = drafted("m.yaml")
+    assert draft.options["average_scans"] > 1 and not draft.warnings
+    cpdsl.load("m.yaml").fit().save("m.result")
+    areas = np.loadtxt("m.result/tables/areas.csv", str, delimiter=",", skiprows=1)[:, 1:]
+    assert_allclose(areas.astype(float), AREAS, rtol=0.02)
+
+
+def test_a_main_peak_is_no_solvent_and_a_blank_stays_a_run():
+    for name, areas in zip(["a", "b", "c", "blank"], AREAS * [1, 1, 1000, 1, 1], strict=True):
+        save(f"{name}.txt", trace(areas), header="Time (min)\t" + name)
+    draft, data = drafted()
+    assert data.shape == (4, 1200, 1) and not draft.steps and "intervals(time)" in draft.text()
+
+
+def test_one_peak_that_matches_moves_no_run_but_a_pattern_does():
+    def lag(apexes):
+        usual = np.arange(2.0, 11) + np.sin(np.arange(9)) / 4
+        runs = [
+            trace(np.ones(len(each)), apexes=each) - 3 - TIMES / 4 for each in (usual, usual, apexes(usual))
+        ]
+        sketches = np.array([sketch_of(100 * run[:, None].clip(0), 9.4, 16) for run in runs])
+        return np.median(drift_of(sketches, 9.4, has_spectra=False)[2])
+
+    assert lag(lambda usual: usual + 0.3) == pytest.approx(30, abs=2)
+    assert abs(lag(lambda usual: usual[4:5] + 0.3)) < 10
+
+
+def test_of_a_file_for_each_channel_one_channel_is_fitted():
+    for number, areas in enumerate(AREAS):
+        for channel in "AB":
+            header = f'"SampleName"\t"Channel"\n"s{number}"\t"{channel}"'
+            save(f"{number}{channel}.arw", trace(areas) * (1 + (channel == "B")), header=header)
+    draft, data = drafted()
+    assert data.axes[0].names() == ("0A", "1A", "2A", "3A") and "0B" in draft.warnings[0].message
+    checked = cpdsl.parse('tensor X(run, time) = load("runs")\nX ~ cp(A, B, rank=1)').fit()
+    assert "several channels" in str(checked.verdict())
+
+
+def test_of_two_detectors_in_one_table_the_first_is_fitted():
+    for number, areas in enumerate(AREAS):
+        rows = [
+            f"{time:g},{gain * value:.4f},r{number},{name}"
+            for name, gain in (("UV 260", 1), ("RI", 2))
+            for time, value in zip(TIMES, trace(areas), strict=True)
+        ]
+        Path(f"runs/r{number}.csv").write_text("\n".join(["Minutes,Intensity,File,Detector", *rows]))
+    draft, data = drafted()
+    assert_allclose(data.values[2, :, 0], trace(AREAS[2]), atol=1e-4)
+    assert "UV 260, RI" in draft.warnings[0].message and data.axes[1].unit == "min"
+
+
+def test_spectra_of_another_ending_on_a_detectors_pixels():
+    pixels = 200 + np.arange(300) * 0.371 + np.arange(300) ** 2 * 1e-3
+    for number in range(1, 4):
+        save(f"s{number}.xy", number * np.exp(-pixels / 100), pixels, "Pixels: 300\n>>>>>Begin<<<<<")
+    draft, data = drafted()
+    assert draft.modes == ["sample", "wavelength"] and draft.file == "runs/*.xy"
+    assert_allclose(data.axes[1].values, pixels, atol=1e-5)
+
+
+def test_a_report_among_the_runs_is_left_out_and_named():
+    for number, areas in enumerate(AREAS):
+        save(f"r{number}.txt", trace(areas))
+    Path("runs/a report.txt").write_text("No peaks were integrated.\n" * 800)
+    draft, data = drafted()
+    assert data.shape == (4, 1200, 1) and "a report" in draft.warnings[0].message
+
+
+def test_spectra_of_another_range_are_named():
+    for name, start in (("a", 200), ("b", 200), ("c", 280)):
+        save(f"{name}.txt", np.hanning(100), start + np.arange(100))
+    assert drafted()[0].warnings[0].message.endswith("used: c.")
