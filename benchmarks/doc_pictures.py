@@ -18,7 +18,7 @@ from cpdsl.report.drawing import MISSING
 from cpdsl.report.figures import figures
 
 ROOT = Path(__file__).parents[1]
-WIDTH = 1400  # pixels
+WIDE, NARROW = 1400, 700  # pixels
 EEMS = 'tensor X(sample, emission, excitation) = load("eems/*.csv")'
 RUNS = 'tensor X(run, time, wavelength) = load("data/runs/*.csv") | crop(time=4.05..4.95)'
 CUT = f"{EEMS} | remove_scatter(rayleigh=15, raman=10)"
@@ -29,9 +29,9 @@ def model(tensor: str, rank: int = 3, more: str = "") -> cpdsl.Model:
     return cpdsl.parse(text, folder=ROOT / "models")
 
 
-def save(name: str, content: bytes) -> None:
+def save(name: str, content: bytes, width: int = NARROW) -> None:
     picture = Image.open(io.BytesIO(content)).convert("RGB")
-    picture.thumbnail((WIDTH, WIDTH), Image.Resampling.LANCZOS)
+    picture.thumbnail((width, WIDE), Image.Resampling.LANCZOS)
     picture.quantize(200, dither=Image.Dither.NONE).save(ROOT / f"docs/images/{name}.png", optimize=True)
 
 
@@ -45,11 +45,11 @@ def landscapes(name: str, panels: dict, top: float | None = None, labels: dict |
         axes.pcolormesh(cells[across], cells[up], cells, vmax=high, **colours)
         unit = {"time": "min"}.get(up, "nm")
         axes.set(title=title, xlabel=f"{across} (nm)", ylabel=f"{up} ({unit})", facecolor=MISSING)
-    for text, place in (labels or {}).items():
+    for text, (place, beside) in (labels or {}).items():
         style = {"color": "white", "arrowprops": {"arrowstyle": "->", "color": "white"}}
-        figure.axes[0].annotate(text, place, (18, -22), textcoords="offset points", **style)
+        figure.axes[0].annotate(text, place, beside, **style)
     figure.savefig(content := io.BytesIO(), dpi=140)
-    save(name, content.getvalue())
+    save(name, content.getvalue(), WIDE)
 
 
 def worst_residual(stated: cpdsl.Model):
@@ -63,7 +63,8 @@ def from_report(name: str, result: cpdsl.Result, figure: str) -> None:
 
 def fluorescence() -> None:
     raw, cut = (model(tensor).prepare()["X"][0] for tensor in (EEMS, CUT))
-    top, labels = float(cut.max()), {"Rayleigh": (330, 330), "Raman": (360, raman_peak(360))}
+    top = float(cut.max())
+    labels = {"Rayleigh": ((368, 366), (355, 315)), "Raman": ((384, raman_peak(384)), (350, 520))}
     landscapes("eem-scatter", {"As read": raw, "After remove_scatter": cut}, top, labels)
     result = cpdsl.load(ROOT / "models/eem.cpd").fit()
     scores, emission, excitation = result.factors("X")

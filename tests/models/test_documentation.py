@@ -12,10 +12,11 @@ import cpdsl
 from cpdsl.cli import main
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks():
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+    for page in PAGES:
         text = page.read_text(encoding="utf-8")
         for found in re.finditer(r"^```(cpd|yaml)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
             yield pytest.param(*found.groups(), id=f"{page.name}:{text.count(chr(10), 0, found.start()) + 1}")
@@ -47,3 +48,17 @@ def test_the_commands_of_the_chromatography_tutorial_run(tmp_path, monkeypatch):
         cpdsl.open_result(f"whole_runs.{kind}").tables["areas"] for kind in ("result", "prediction")
     )
     assert len(fitted.header) == 1 + 7 and np.allclose(again.cells[0], fitted.cells[-1], rtol=0.02, atol=100)
+
+
+def test_every_link_between_the_pages_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+            target = page.parent / (path or page.name)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
