@@ -37,7 +37,7 @@ def project(tmp_path, monkeypatch):
         header = "," + ",".join(str(250 + 10 * column) for column in range(6))
         np.savetxt(f"eems/s{number}.csv", table, "%.6f", ",", header=header, comments="")
     Path("log.csv").write_bytes(b"sample,dilution\n" + b"".join(b"s%d,%d\n" % (n, n + 1) for n in range(5)))
-    Path("m.cpd").write_text(MODEL)
+    Path("m.cpd").write_text(MODEL, newline="\n")
 
 
 @pytest.fixture
@@ -53,7 +53,8 @@ def refused(run, contents, monkeypatch):
     def refused(obstacle, *arguments):
         before = contents(Path.cwd())
         with monkeypatch.context() as patch:
-            for work in ("solve.solve", "studies.predict", "studies.scan", "studies.simulate"):
+            # The studies come first: imported later, they would keep the stand-in for solve.
+            for work in ("studies.predict", "studies.scan", "studies.simulate", "solve.solve"):
                 patch.setattr(f"cpdsl.{work}", lambda *_, **__: pytest.fail("the work was started"))
             done = run(*arguments)
         assert done.status == 2 and obstacle in done.err
@@ -99,7 +100,7 @@ def test_a_fit_does_not_replace_what_it_reads(fitted, refused):
 
 def test_an_edited_table_stops_a_refit_but_other_line_ends_do_not(run, fitted, refused):
     for path in [*fitted.rglob("*.csv"), *fitted.glob("*.json"), fitted / "m.cpd"]:
-        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+        path.write_bytes(b"".join(line + b"\r\n" for line in path.read_bytes().splitlines()))
     assert run("fit", "m.cpd").status == 0 and not list(fitted.glob("as-run*"))
     edit(fitted / "tables/fmax.csv")
     refused("fmax.csv was changed", "fit", "m.cpd")

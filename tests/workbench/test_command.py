@@ -60,8 +60,10 @@ def test_the_command_listens_on_loopback_and_a_fit_does_not_outlive_it(example):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             address = urlsplit(process.stdout.readline().strip())
-            own = psutil.Process(process.pid)
-            assert [each.laddr for each in own.net_connections()] == [("127.0.0.1", address.port)]
+            started = psutil.Process(process.pid)  # on Windows it may be only a launcher
+            (own,) = (each for each in (started, *started.children()) if each.net_connections())
+            listening = [each.laddr for each in own.net_connections() if not each.raddr]
+            assert listening == [("127.0.0.1", address.port)]
             calls, state = f"/{address.query.removeprefix('token=')}/call", {"count": 0}
             assert request(address.port, f"{calls}/fit", {"opened": 1})[0] == 200
             while not state.get("model", {}).get("task", {}).get("objective"):
