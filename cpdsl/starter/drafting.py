@@ -15,6 +15,7 @@ from cpdsl.ir import Model
 from cpdsl.runtime import Runtime
 from cpdsl.starter.draft import Draft, DraftLine
 from cpdsl.starter.editor import schema_file
+from cpdsl.starter.file_names import BLANK_WORDS, is_named
 from cpdsl.starter.finding import is_run
 from cpdsl.starter.first_rank import settle_rank
 from cpdsl.starter.fluorescence import is_eem_study, prepare_eems
@@ -121,6 +122,10 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
             on_one_grid(draft, study.folder)
         if FileRole.BLANK in paths:
             subtract_blank_runs(study, draft, paths[FileRole.BLANK])
+        unused = (each.file for each in study.having(FileRole.UNUSED))
+        if blanks := [file.label for file in unused if is_named(file, file.path.parent, BLANK_WORDS)]:
+            message = f"Named as a blank, and neither fitted nor subtracted: {listing(blanks, 3)}."
+            draft.warn("not-applied", message, "Unless the instrument has done so, add subtract_blank.")
     data = prepared(draft, study.folder).datasets["X"]
     if "time" in layout.modes:
         model_runs(draft, data, are_runs=len(samples) > 1 or not samples[0].holds_arrays)

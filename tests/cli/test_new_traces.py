@@ -96,8 +96,10 @@ def test_spectra_of_another_ending_on_a_detectors_pixels():
     pixels = 200 + np.arange(300) * 0.371 + np.arange(300) ** 2 * 1e-3
     for number in range(1, 4):
         save(f"s{number}.xy", number * np.exp(-pixels / 100), pixels, "Pixels: 300\n>>>>>Begin<<<<<")
+    save("blank.xy", np.zeros(300), pixels)
     draft, data = drafted()
-    assert draft.modes == ["sample", "wavelength"] and draft.file == "runs/*.xy"
+    assert draft.modes == ["sample", "wavelength"] and draft.file == "runs/s*.xy"
+    assert "nor subtracted: blank" in draft.warnings[0].message
     assert_allclose(data.axes[1].values, pixels, atol=1e-5)
 
 

@@ -16,8 +16,17 @@ EZCHROM = (
 ).replace("|", "\t")
 
 
+@pytest.mark.parametrize(
+    "table", ["mV,time\n7,0.5\n3,1\n8,1.5", "Detector,mV,time\nRI,7,0.5\nRI,3,1\nRI,8,1.5"]
+)
+def test_time_need_not_be_the_first_column(write, load, table):
+    write("a.csv", table)
+    data = load("*.csv", "run time channel")
+    assert [list(data.values.ravel()), list(data.axes[1].values)] == [[7, 3, 8], [0.5, 1, 1.5]]
+
+
 def test_ezchrom_channels(tmp_path, load):
-    (tmp_path / "a.asc").write_text(EZCHROM)
+    (tmp_path / "a.asc").write_text(EZCHROM.replace("\n", "  \n"))
     data = load("*.asc", "run time channel", variable="channel 2")
     assert_allclose(data.values[0, :, 0], [1, 2, 3, 4])
     assert_allclose(data.axes[1].values, [0, 0.25, 0.5, 0.75])

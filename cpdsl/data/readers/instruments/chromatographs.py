@@ -131,21 +131,22 @@ def _find_listed_traces(sheet: Sheet) -> int | None:
     ):
         return None
     line = sheet.names_row()
-    is_trace = kind_of(sheet.text(line, 0)) == "time" and not sheet.counts[line]
-    return line if is_trace and _detector_column(sheet, line) else None
+    is_trace = "time" in map(kind_of, sheet.row(line)) and not sheet.counts[line]
+    return line if is_trace and _detector_column(sheet, line) >= 0 else None
 
 
 def _detector_column(sheet: Sheet, line: int) -> int:
     named = (at for at, name in enumerate(sheet.row(line)) if re.fullmatch("(?i)detector|channel", name))
-    return next((at for at in named if sheet.is_text[line + 1 :, at].any()), 0)
+    return next((at for at in named if sheet.is_text[line + 1 :, at].any()), -1)
 
 
 def _listed_traces(sheet: Sheet, line: int) -> list[Labelled]:
-    rows = run_of_numbers(sheet, line)
+    rows = line + np.flatnonzero(sheet.counts[line:])
     names, places = sheet.distinct(_detector_column(sheet, line), rows)
     rows = rows[places == names.index(sheet.request.one_of(sheet.name, names))]
-    title, column = sheet.text(line, 0), 1 + sheet.is_number[rows, 1:].sum(axis=0).argmax()
-    axes = (axis_down(sheet, rows, unit_in(title)), Axis(1))
+    time = list(map(kind_of, sheet.row(line))).index("time")
+    column = (sheet.is_number[rows].sum(axis=0) * (np.arange(sheet.width) != time)).argmax()
+    axes = (axis_down(sheet, rows, unit_in(sheet.text(line, time)), time), Axis(1))
     return [Labelled(sheet.name, sheet.take(rows, [column]), axes, ("time", ""))]
 
 

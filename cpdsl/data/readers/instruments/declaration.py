@@ -78,10 +78,10 @@ def run_of_numbers(sheet: Sheet, below: int) -> np.ndarray:
     return within[sheet.filled[within].any(axis=1)]
 
 
-def axis_down(sheet: Sheet, rows: np.ndarray, unit: str) -> Axis:
-    values = sheet.take(rows, [0])[:, 0]
+def axis_down(sheet: Sheet, rows: np.ndarray, unit: str, column: int = 0) -> Axis:
+    values = sheet.take(rows, [column])[:, 0]
     if np.isnan(values).any():
-        raise sheet.not_a_number(rows[np.isnan(values).argmax()], 0)
+        raise sheet.not_a_number(rows[np.isnan(values).argmax()], column)
     return axis_of(values, unit)
 
 

@@ -115,7 +115,8 @@ def _separator(text: str, request: LoadRequest) -> str:
 
     # A setting alone on its line is no sign against a separator.
     votes = [
-        weight * bool(re.search(r"\S[\s;|,]", line)) for weight, line in zip(weights, lines, strict=True)
+        weight * bool(re.search(r"\S[\s;|,]", line.rstrip(" ")))
+        for weight, line in zip(weights, lines, strict=True)
     ]
     for separator in "\t;|":
         if separator in text and prevails([separator in line for line in lines], votes):

@@ -103,7 +103,7 @@ def _key_and_data(sheet: Sheet, outline: Outline, names: list[str]) -> tuple[int
         if (
             sheet.is_text[rows, key].any()
             if kinds[key] == "sample"
-            else kinds[key] in LIGHT and is_axis(down)
+            else (kinds[key] in LIGHT or (kinds[key] == "time" and outline.width == 2)) and is_axis(down)
         ):
             return key, np.setdiff1d(columns[int(is_count) :], key)
     has_names = stated or outline.shifted or 0 in titled or _starts_with_names(sheet, outline, rows)
