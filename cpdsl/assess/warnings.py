@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess import components, fluorescence, samples, structure
+from cpdsl.assess import components, fluorescence, samples, shifts, structure
 from cpdsl.assess.fit import Excerpt, Fit
 from cpdsl.assess.noise_levels import overdispersed
 from cpdsl.assess.shapes import misshapen
@@ -71,7 +71,7 @@ def _causes(
     found = [*components.degeneracy(fit), *unseen(fit), *fluorescence.forbidden(fit)]
     leaves_noise = False
     if not (causes := list(spikes(fit, worst))):
-        found += structure.twins(model, fit)
+        found += shifts.twins(model, fit)
         causes, leaves_noise = structure.cause_of_residuals(model, fit)
         causes += misshapen(model, terms)
         causes = causes or list(overdispersed(fit))
