@@ -18,7 +18,7 @@ from cpdsl.assess.samples import outliers
 from cpdsl.assess.study_tables import study_tables
 from cpdsl.assess.summands import fitted_baseline, measure_terms, without_baseline
 from cpdsl.assess.tensors import conditioning
-from cpdsl.assess.undetermined import fixed_entries, left_empty
+from cpdsl.assess.undetermined import fixed_entries, left_empty, missing_rows
 from cpdsl.assess.views import view, worst_samples
 from cpdsl.dataset import Inputs
 from cpdsl.errors import Diagnostic
@@ -75,7 +75,7 @@ def assess(
         tensors[term.name] = tensor
     if examine and (causes := list(open_rates(model, solution))):
         found = [each for each in found if each.code not in _SYMPTOMS[causes[0].code]] + causes
-    found += warnings.of_missing_rows(model, fits, matrices)
+    found += missing_rows(model, fits, matrices)
     found += [as_finding(each) for each in (*solution.warnings, *model.warnings)]
     found = list({(each.code, each.message): each for each in found}.values())
     kept, recorded = complete_record(record, model, inputs) if record else (Record(), None)

@@ -34,6 +34,7 @@ class Excerpt:
     rows: list[np.ndarray]
     factors: list[np.ndarray]
     data: np.ndarray
+    model: np.ndarray  # in the missing cells too
     residual: np.ndarray
     weights: np.ndarray  # what each squared residual counts for, correlations aside
 
@@ -125,7 +126,8 @@ class Fit:
 
     def excerpt(self, rows: Sequence[np.ndarray]) -> Excerpt:
         data, factors = self.cells(rows), take_rows(self.factors, rows, self.sample)
-        residual, seen = data - multiply_out(factors, self.sample), ~np.isnan(data)
+        model, seen = multiply_out(factors, self.sample), ~np.isnan(data)
+        residual = data - model
         if not seen.all():
             data, residual = zero_filled(data, seen), zero_filled(residual, seen)
         weights = seen.astype(float)
@@ -136,7 +138,7 @@ class Fit:
             own = [each if size > 1 else np.arange(1) for each, size in zip(rows, sd.shape, strict=True)]
             sd = np.where(seen, _taken(sd, [np.arange(len(sd)), *own[1:]]), np.inf)
             weights = robust_weights(self.noise, residual / sd) / sd**2
-        return Excerpt(list(rows), factors, data, residual, weights)
+        return Excerpt(list(rows), factors, data, model, residual, weights)
 
     @property
     def can_read_samples(self) -> bool:

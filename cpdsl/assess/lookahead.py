@@ -55,7 +55,7 @@ class Pattern:
     significance: float
 
 
-class LeastSquares:
+class WeightedAls:
     """CP models of tensors whose cells have these weights, by ALS without constraints.
 
     Where the weights are a product of one for each row of each mode, all rows of a mode share one Hessian.

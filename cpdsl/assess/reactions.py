@@ -26,7 +26,7 @@ _INVOLVED = 0.01  # a rate constant's share in such a direction
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Entry:
     """Where a scheme's columns enter a tensor."""
 
     term: ir.Term
@@ -62,35 +62,39 @@ def open_rates(model: ir.Model, solution: Solution) -> Iterator[Finding]:
 
 def open_steps(
     model: ir.Model, unknowns: Mapping[str, np.ndarray]
-) -> Iterator[tuple[ir.Constraint, list[_Place], np.ndarray]]:
+) -> Iterator[tuple[ir.Constraint, list[_Entry], np.ndarray]]:
     """For each scheme, which of its rate constants can change at an equal fit."""
     if not (schemes := [(each, each.rule) for each in model.constraints if isinstance(each.rule, Kinetics)]):
         return
-    freedom = Indeterminacies(flattened(model))
+    indeterminacies = Indeterminacies(flattened(model))
     for each, rule in schemes:
-        if places := list(_places(each, freedom, unknowns)):
+        if places := list(_entries(each, indeterminacies, unknowns)):
             point = rule.nearest(np.ascontiguousarray(each.target.evaluate(unknowns).T)[None])
             yield each, places, _can_be_undone(point.jacobian[0], np.exp(point.parameters[0, 0, 1:]), places)
 
 
-def _places(
-    each: ir.Constraint, freedom: Indeterminacies, unknowns: Mapping[str, np.ndarray]
-) -> Iterator[_Place]:
-    columns = freedom.behind(each.target)
+def _entries(
+    each: ir.Constraint, indeterminacies: Indeterminacies, unknowns: Mapping[str, np.ndarray]
+) -> Iterator[_Entry]:
+    columns = indeterminacies.behind(each.target)
     if not columns or any(c.is_tied or len(c.uses) != len(columns[0].uses) for c in columns):
         return
     for uses in zip(*(column.uses for column in columns), strict=True):
         number, mode = uses[0].term, uses[0].factor
-        term = freedom.model.terms[number]
+        term = indeterminacies.model.terms[number]
         if mode == len(term.factors) or len(term.factors[mode].parts) != len(each.target.parts):
             continue
         others = [expr.evaluate(unknowns) for n, expr in enumerate(term.factors) if n != mode]
         others += [term.weights.evaluate(unknowns)] if term.weights else []
         partners = [
-            [c for c in freedom.components[number, r] if len(c.uses) == 1 and c.uses[0].factor != mode]
+            [
+                c
+                for c in indeterminacies.components[number, r]
+                if len(c.uses) == 1 and c.uses[0].factor != mode
+            ]
             for r in range(term.rank)
         ]
-        yield _Place(
+        yield _Entry(
             term,
             mode,
             [use.component for use in uses],
@@ -107,7 +111,7 @@ def _is_loose(column: Column) -> bool:
     return is_plain and column.uses[0].factor < 2 and not (column.is_tied or any(map(np.any, fixed)))
 
 
-def _can_be_undone(jacobian: np.ndarray, rates: np.ndarray, places: list[_Place]) -> np.ndarray:
+def _can_be_undone(jacobian: np.ndarray, rates: np.ndarray, places: list[_Entry]) -> np.ndarray:
     """The change in the tensors for each parameter, less what the other factors can undo."""
     left, whole = [], []
     for place in places:

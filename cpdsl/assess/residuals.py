@@ -19,7 +19,7 @@ from cpdsl.runtime import Tasks
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Pass:
     values: np.ndarray | Slabs
     factors: Sequence[np.ndarray]
     inverses: (
@@ -54,7 +54,7 @@ class Sums:
     components: np.ndarray  # sums of squares: over the observed cells, if any lack; weighted, if by cell
     core_error: np.ndarray | float  # the least-squares core minus the ideal one; missing cells are modelled
 
-    def by_mode(self, job: Job) -> list[np.ndarray]:
+    def by_mode(self, job: Pass) -> list[np.ndarray]:
         """For each mode, `[measure, row]`."""
         shape = job.values.shape
         return [
@@ -64,13 +64,13 @@ class Sums:
         ]
 
 
-def sum_residuals(job: Job, tasks: Tasks) -> Sums:
+def sum_residuals(job: Pass, tasks: Tasks) -> Sums:
     if isinstance(job.values, np.ndarray) or job.block_bytes == sys.maxsize:
         return _slab_sums(job, slice(0, job.values.shape[0]))
     return _joined(tasks.map(partial(_slab_sums, job), slab_ranges(job.values)))
 
 
-def _slab_sums(job: Job, rows: slice) -> Sums:
+def _slab_sums(job: Pass, rows: slice) -> Sums:
     slab = read_slab(job.values, rows)
     with threads_for(slab.size):
         return _joined(
@@ -90,7 +90,7 @@ def _joined(pieces: Iterable[Sums]) -> Sums:
     return Sums(np.concatenate(down, axis=1), across, components, error)
 
 
-def _block_sums(job: Job, block: np.ndarray, rows: slice) -> Sums:
+def _block_sums(job: Pass, block: np.ndarray, rows: slice) -> Sums:
     factors, sample = take_rows(job.factors, [rows], job.sample), job.sample
     residual = np.ascontiguousarray(multiply_out(factors, sample), np.result_type(block, *factors))
     np.subtract(block, residual, out=residual)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from cpdsl import ir
-from cpdsl.data.readers.names import MEASURED, kind_of, sample_mode
+from cpdsl.data.readers.names import MEASURED
+from cpdsl.mode_kinds import kind_of, sample_mode
 from cpdsl.result import Roles
 from cpdsl.result.slices import declared_order
 

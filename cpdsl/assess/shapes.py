@@ -6,7 +6,7 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.fit import Fit
-from cpdsl.assess.lookahead import LeastSquares, sampled
+from cpdsl.assess.lookahead import WeightedAls, sampled
 from cpdsl.constraints.parametric import Parametric
 from cpdsl.result import Finding
 from cpdsl.result.slices import as_cp, multiply_out, sliced_mode
@@ -42,7 +42,7 @@ def _misshapen(model: ir.Model, fit: Fit, beside: Sequence[Fit]) -> Iterator[Fin
         tensors, factors = as_cp([excerpt.weights, excerpt.residual], joined, fit.sample)
         if (sliced := sliced_mode(excerpt.factors)) is not None:
             mode = int(mode not in (sliced, fit.sample))
-        als, residual = LeastSquares(tensors[0]), tensors[1]
+        als, residual = WeightedAls(tensors[0]), tensors[1]
         data, loss = residual + multiply_out(factors), als.loss(residual)
         kept, left = (als.left(data, factors, _SWEEPS, held) for held in ([mode], []))
         spare = als.spare(mode, factors[0].shape[1])

@@ -8,10 +8,10 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.components import named
 from cpdsl.assess.fit import Cause, Excerpt, Fit
-from cpdsl.assess.lookahead import LeastSquares
+from cpdsl.assess.lookahead import WeightedAls
 from cpdsl.constraints.shifted import can_shift
-from cpdsl.data.readers.names import kind_of
 from cpdsl.kernels.linalg import is_smooth, unit_columns
+from cpdsl.mode_kinds import kind_of
 from cpdsl.result import Edit, Finding
 
 _MOVED = 0.05  # of the weakest component's size; a shift by a third of a peak's standard deviation gives that
@@ -73,7 +73,7 @@ def shifts(model: ir.Model, fit: Fit, excerpt: Excerpt, rival: float | None) -> 
             np.moveaxis(each, spectrum, -1).reshape(-1, len(spectra))
             for each in (excerpt.weights, excerpt.data, excerpt.residual)
         )
-        als, start = LeastSquares(weights), [np.zeros((len(weights), rank)), spectra]
+        als, start = WeightedAls(weights), [np.zeros((len(weights), rank)), spectra]
         if (spare := als.spare(0, rank)) <= _MOST / 2:
             continue
         changes, _ = als.refitted(residual, start, 1, held=[1])

@@ -91,8 +91,8 @@ def selection(fit: Fit, mode: int, rows: np.ndarray) -> str:
 
 
 def _place(fit: Fit, excerpt: Excerpt, cells: np.ndarray) -> str:
-    by_mode = [
-        f"{name} {listed(fit.names(excerpt.rows[mode][np.unique(cells[:_FEW, mode])], mode))}"
-        for mode, name in enumerate(fit.term.modes)
-    ]
+    by_mode = []
+    for mode, (name, axis) in enumerate(zip(fit.term.modes, fit.tensor.axes, strict=True)):
+        rows = listed(fit.names(excerpt.rows[mode][np.unique(cells[:_FEW, mode])], mode))
+        by_mode.append(f"{name} {rows} {axis.unit if axis.labels is None else ''}".rstrip())
     return f"{by_mode.pop(fit.sample)}, at {', '.join(by_mode)}"

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from cpdsl import ir
-from cpdsl.assess import fluorescence, samples
+from cpdsl.assess import fluorescence, samples, scatter
 from cpdsl.assess.factors import geometry
 from cpdsl.assess.fit import Cause, Excerpt, Fit
-from cpdsl.assess.lookahead import LeastSquares, Pattern, sampled
+from cpdsl.assess.lookahead import Pattern, WeightedAls, sampled
 from cpdsl.assess.shifts import shifts
 from cpdsl.kernels.linalg import TINY, unit_columns
 from cpdsl.result import Edit, Finding
@@ -35,8 +35,8 @@ def cause_of_residuals(model: ir.Model, fit: Fit) -> tuple[list[Finding], bool]:
         return [], True
     excerpt = sampled(fit)
     (weights, residual), _ = as_cp([excerpt.weights, excerpt.residual], excerpt.factors, fit.sample)
-    causes = [*samples.strays(fit), *fluorescence.scatter(fit, excerpt, MATTERS), *fluorescence.ridge(fit)]
-    als = LeastSquares(weights)
+    causes = [*samples.strays(fit), *scatter.along_bands(fit, excerpt, MATTERS), *scatter.ridge(fit)]
+    als = WeightedAls(weights)
     pattern = als.strongest_pattern(residual)
     if pattern.significance > 1 and fit.term.rank <= _HIGHEST_RANK:
         missing = list(_missing_component(fit, excerpt, als, pattern))
@@ -47,7 +47,7 @@ def cause_of_residuals(model: ir.Model, fit: Fit) -> tuple[list[Finding], bool]:
     return [], pattern.significance < _PATTERNED
 
 
-def _missing_component(fit: Fit, excerpt: Excerpt, als: LeastSquares, pattern: Pattern) -> Iterator[Cause]:
+def _missing_component(fit: Fit, excerpt: Excerpt, als: WeightedAls, pattern: Pattern) -> Iterator[Cause]:
     (data,), factors = as_cp([excerpt.data], excerpt.factors, fit.sample)
     more = [np.concatenate(pair, axis=1) for pair in zip(factors, pattern.factors, strict=True)]
     loss = excerpt.squares.sum()

@@ -18,7 +18,7 @@ from cpdsl.assess.factors import (
     weighted_factors,
 )
 from cpdsl.assess.fit import Fit
-from cpdsl.assess.residuals import Job, sum_residuals
+from cpdsl.assess.residuals import Pass, sum_residuals
 from cpdsl.assess.roles import roles
 from cpdsl.result import FittedTensor
 from cpdsl.result.slices import as_cp, rows_with_data
@@ -36,7 +36,7 @@ def measure(term: ir.Term, noise: ir.Noise, unknowns: Mapping[str, np.ndarray], 
     no_core = _why_no_core(term, shapes)
     inverses = None if no_core else [shape.inverse.mT for shape in shapes]
     weighing = None if is_uniform(noise) else (term, noise)
-    job = Job(data.values, factors, inverses, own_roles.sample, is_complete, weighing)
+    job = Pass(data.values, factors, inverses, own_roles.sample, is_complete, weighing)
     sums = sum_residuals(job, tasks)
     by_mode = sums.by_mode(job)
 

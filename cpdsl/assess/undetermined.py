@@ -1,4 +1,4 @@
-"""Scores that the observed cells do not determine.
+"""Rows without data, and scores that the observed cells do not determine.
 
 With the other factors held, a sample's scores have the information matrix G = Σ k̄ kᵀ, summed over its
 observed cells, where k holds the other factors' products for a cell. Their covariance is σ² G⁻¹.
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from cpdsl import ir
 from cpdsl.assess.components import is_fitted, named
 from cpdsl.assess.fit import Fit, median
 from cpdsl.dataset import SLAB_BYTES
@@ -75,3 +76,37 @@ def left_empty(fit: Fit, matrices: Mapping[str, NamedMatrix | SlicedMatrix]) -> 
     )
     remedy = "Measure all that the other samples have, or mask less."
     yield fit.finding("undetermined-score", message, remedy, components, samples=names)
+
+
+def missing_rows(
+    model: ir.Model, fits: Mapping[str, Fit], matrices: Mapping[str, NamedMatrix | SlicedMatrix]
+) -> Iterator[Finding]:
+    for term in model.terms:
+        for mode, seen in enumerate(fits[term.name].seen):
+            matrix, rows = matrices[term.factor_names[mode]], term.factor_rows[mode]
+            if seen.all():  # checking has already named the rows that only other tensors have
+                continue
+            if isinstance(matrix, SlicedMatrix):
+                names = [
+                    f"{part.labels[row]} of {label}"
+                    for label, part in zip(matrix.labels, matrix, strict=True)
+                    if not (blank := np.isnan(part.values[:, 0])).all()
+                    for row in np.flatnonzero(blank)
+                ]
+                is_blank = True
+            else:
+                absent = np.flatnonzero(~seen) if rows is None else rows[~seen]
+                labels = matrix.labels
+                names = [labels[row] for row in absent]
+                is_blank = bool(np.isnan(matrix.values[absent]).any())
+            if names:
+                yield Finding(
+                    "missing-row",
+                    f"{term.name} has no data for {term.modes[mode]} {listed(names, 12)}.",
+                    f"{matrix.name} is left empty where nothing else determines it."
+                    if is_blank
+                    else f"There {matrix.name} follows from the rest of the model.",
+                    tensor=term.name,
+                    samples=tuple(names) if mode == fits[term.name].tensor.roles.sample else (),
+                    mode=term.modes[mode],
+                )

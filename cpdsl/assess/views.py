@@ -7,7 +7,6 @@ import numpy as np
 from cpdsl.assess.fit import Excerpt, Fit
 from cpdsl.dataset import Dataset
 from cpdsl.result import SampleView
-from cpdsl.result.slices import multiply_out, take_rows
 
 _WORST = 3
 _LANDSCAPE_POINTS = 100
@@ -43,11 +42,11 @@ def view(fit: Fit, excerpt: Excerpt, whole: Dataset) -> SampleView:
         cuts[roles.spectrum] = slice(None)
     holes = excerpt.weights[tuple(cuts)] == 0
     data = np.where(holes, np.nan, excerpt.data[tuple(cuts)])
-    model = multiply_out(take_rows(excerpt.factors, cuts, fit.sample), fit.sample)
+    model = excerpt.model[tuple(cuts)].copy()
     if whole is not fit.term.data:
         given = replace(fit, term=replace(fit.term, data=whole)).cells(excerpt.rows)
-        others = np.nan_to_num((given - excerpt.data)[tuple(cuts)])
-        data, model = data + others, model + others
+        beside = np.nan_to_num((given - excerpt.data)[tuple(cuts)])
+        data, model = data + beside, model + beside
 
     if roles.spectrum is not None:
         empty = np.where(holes.all(axis=roles.spectrum), np.nan, 0.0)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from cpdsl import ir
 from cpdsl.assess import components, fluorescence, samples, shifts, structure
 from cpdsl.assess.fit import Excerpt, Fit
@@ -13,10 +11,10 @@ from cpdsl.assess.shapes import misshapen
 from cpdsl.assess.spikes import spikes
 from cpdsl.assess.unseen import unseen
 from cpdsl.assess.views import worst_samples
-from cpdsl.result import Finding, NamedMatrix, SlicedMatrix
+from cpdsl.result import Finding
 from cpdsl.result.assessment import ConstraintCheck
 from cpdsl.solution import Solution
-from cpdsl.wording import counted, listed
+from cpdsl.wording import counted
 
 _AGREEMENT = 0.95
 
@@ -78,37 +76,3 @@ def _causes(
     needless = components.needless(model, fit, fits, leaves_noise)
     found = [*found, *causes, *needless] or list(fluorescence.inseparable(fit))
     return [*(found or fluorescence.two_bands(fit)), *samples.without_signal(fit)]
-
-
-def of_missing_rows(
-    model: ir.Model, fits: Mapping[str, Fit], matrices: Mapping[str, NamedMatrix | SlicedMatrix]
-) -> Iterator[Finding]:
-    for term in model.terms:
-        for mode, seen in enumerate(fits[term.name].seen):
-            matrix, rows = matrices[term.factor_names[mode]], term.factor_rows[mode]
-            if seen.all():  # checking has already named the rows that only other tensors have
-                continue
-            if isinstance(matrix, SlicedMatrix):
-                names = [
-                    f"{part.labels[row]} of {label}"
-                    for label, part in zip(matrix.labels, matrix, strict=True)
-                    if not (blank := np.isnan(part.values[:, 0])).all()
-                    for row in np.flatnonzero(blank)
-                ]
-                is_blank = True
-            else:
-                absent = np.flatnonzero(~seen) if rows is None else rows[~seen]
-                labels = matrix.labels
-                names = [labels[row] for row in absent]
-                is_blank = bool(np.isnan(matrix.values[absent]).any())
-            if names:
-                yield Finding(
-                    "missing-row",
-                    f"{term.name} has no data for {term.modes[mode]} {listed(names, 12)}.",
-                    f"{matrix.name} is left empty where nothing else determines it."
-                    if is_blank
-                    else f"There {matrix.name} follows from the rest of the model.",
-                    tensor=term.name,
-                    samples=tuple(names) if mode == fits[term.name].tensor.roles.sample else (),
-                    mode=term.modes[mode],
-                )

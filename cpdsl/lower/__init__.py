@@ -1,13 +1,12 @@
 """Lowering: from a checked model to a solver plan, by steps that each say why and can be undone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cpdsl.constraints import Smooth
 from cpdsl.errors import Diagnostic
-from cpdsl.ir import Constraint, MatrixExpr, Model, Unknown
+from cpdsl.ir import Constraint, MatrixExpr, Model
 from cpdsl.lower.blocks import blocks_of
 from cpdsl.lower.conventions import conventional
 from cpdsl.lower.counts import with_offset
@@ -15,15 +14,15 @@ from cpdsl.lower.exprs import all_or, tidy, view_of
 from cpdsl.lower.indeterminacies import Indeterminacies, Use, factor_names
 from cpdsl.lower.merge import merge
 from cpdsl.lower.multisets import Absorbed, absorb_scores
+from cpdsl.lower.penalties import balances, with_penalties_reweighted, with_strengths
 from cpdsl.lower.relax import is_nonnegative, is_plain, relax
-from cpdsl.lower.scale import balances, place_scale
+from cpdsl.lower.scale import place_scale
 from cpdsl.lower.search import has_one_minimum, search_for
 from cpdsl.lower.slice_bases import without_slice_bases
 from cpdsl.lower.tensors import core_shape, slots_of, summed
 from cpdsl.lower.tuned import Tuned
 from cpdsl.lower.uniqueness import ambiguities
 from cpdsl.lower.weigh import tensor_weight, unit_free_weights, weigh
-from cpdsl.noise import overall_sd
 from cpdsl.plan import Decision, Given, Plan, PlannedTensor, SoftCoupling
 from cpdsl.summands import flattened
 
@@ -94,7 +93,7 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
     soft_couplings = tuple(
         SoftCoupling(view_of(t.left), view_of(t.right), t.sd**-2) for t in model.couplings if t.sd
     )
-    penalised = _with_strengths(_with_penalties_reweighted(model, tensors, weights), tuned, steps)
+    penalised = with_strengths(with_penalties_reweighted(model, tensors, weights), tuned, steps)
     blocks = blocks_of(penalised, tensors, soft_couplings, steps)
     tensors = tuple(with_offset(*pair, blocks, steps) for pair in zip(tensors, model.terms, strict=True))
     given = tuple(_given(model, name, values) for name, values in settings.init.items())
@@ -130,46 +129,6 @@ def _carrier(indeterminacies: Indeterminacies, number: int) -> int | None:
             )
             choices.append((is_shared, factor < len(term.modes), is_shaped, factor))
     return min(choices)[-1] if choices else None
-
-
-def _with_penalties_reweighted(
-    model: Model, tensors: Sequence[PlannedTensor], weights: Mapping[int, float]
-) -> Model:
-    """An estimated level must not change the balance between a tensor and the penalties on its factors."""
-    gains: dict[Unknown, float] = {}
-    for number, (term, tensor) in enumerate(zip(model.terms, tensors, strict=True)):
-        gain = tensor.weight / weights.get(number, overall_sd(term, term.noise) ** -2)
-        for expr in (*term.factors, *filter(None, [term.weights])):
-            gains = dict.fromkeys(expr.unknowns, gain) | gains
-    constraints = tuple(
-        replace(each, rule=each.rule.scaled(gain))
-        if each.rule.has_cost and (gain := gains.get(each.target.unknowns[-1], 1)) != 1
-        else each
-        for each in model.constraints
-    )
-    return replace(model, constraints=constraints)
-
-
-def _with_strengths(model: Model, tuned: Tuned, steps: list[Decision]) -> Model:
-    """A penalty whose strength is not chosen yet is left out."""
-    constraints = []
-    chosen: dict[Smooth, Smooth] = {}
-    for constraint in model.constraints:
-        rule, text = constraint.rule, constraint.origin.text
-        if isinstance(rule, Smooth) and rule.is_tuned:
-            if (strength := tuned.strengths.get(text)) is not None:
-                if rule not in chosen:  # slices that share a rule go on sharing it
-                    chosen[rule] = rule.with_strength(strength)
-                constraints.append(replace(constraint, rule=chosen[rule]))
-            step = Decision(
-                "Smoothing",
-                f"{text}: each column's strength is chosen after a first fit without it.",
-                "Generalised cross-validation needs unsmoothed columns.",
-            )
-            steps += [] if step in steps else [step]
-        else:
-            constraints.append(constraint)
-    return replace(model, constraints=tuple(constraints))
 
 
 def _given(model: Model, name: str, values: np.ndarray) -> Given:

@@ -127,6 +127,9 @@ def reported_column(column: Column, indeterminacies: Indeterminacies) -> MatrixE
 
 
 def _factor_column(column: Column, indeterminacies: Indeterminacies, values: Values) -> np.ndarray:
+    name, expr = indeterminacies.factor(column.uses[0])
+    if len(expr.parts) == 1 and expr.rows is None and name not in indeterminacies.observed_rows:
+        return values[column.unknown.name][:, column.index]
     return reported_column(column, indeterminacies).evaluate(values)[:, 0]
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from cpdsl.constraints import Box, Rule
+from cpdsl.constraints.shifted import FittedShapes
 from cpdsl.ir import Constraint, MatrixExpr, Model, Term, Unknown
 from cpdsl.lower.exprs import source_columns
 
@@ -40,6 +41,16 @@ class Column:
     @property
     def is_signable(self) -> bool:
         return not (self.is_signed or self.is_mixed or self.is_tied)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Some rule keeps it from shrinking away."""
+        return any(
+            isinstance(limit.rule, FittedShapes)
+            or limit.rule.prox(np.zeros(limit.target.shape[::-1]))[place].any()
+            for limit, place in self.rules
+            if limit in self.limits and limit.rule.enforced
+        )
 
     @property
     def signature(self) -> Hashable:
@@ -99,6 +110,9 @@ class Indeterminacies:
     def factor(self, use: Use) -> tuple[str, MatrixExpr]:
         name = factor_names(self.model.terms[use.term])[use.factor]
         return name, self.model.matrices[name].expr
+
+    def name(self, column: Column) -> str:
+        return self.factor(column.uses[0])[0] if column.uses else column.unknown.name
 
     @cached_property
     def observed_rows(self) -> dict[str, np.ndarray]:

@@ -64,9 +64,7 @@ class CpLayout:
         return Slot(view_of(expr, scale, whitener), self.planned_mode(mode), (expr.shape[0], 1))
 
     def slice_rule(self, unknown: Unknown) -> tuple[MatrixExpr, SliceRule | None, Box] | None:
-        """If the varying factor is made of this unknown: that factor, its rule, and the bounds that
-        zero its padding.
-        """
+        """If the varying factor is made of this unknown: that factor, its rule, and its padding's bounds."""
         return None
 
     def unsolvable_noise(self, has_holes: bool) -> str:

@@ -14,7 +14,7 @@ from cpdsl.lower.exprs import all_or, selects_entries, source_columns, tidy
 from cpdsl.plan import Decision
 
 
-def components(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def connected(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Label `size` items from 0, in order, so that `first[i]` and `second[i]` get the same label."""
     labels = np.arange(size)
     while (labels[first] != labels[second]).any():
@@ -41,7 +41,7 @@ def merge(model: Model, steps: list[Decision]) -> tuple[Model, dict[str, MatrixE
     ends = np.array(
         [[names.index(side.unknowns[0].name) for side in (t.left, t.right)] for t in equations], int
     )
-    groups = components(len(names), *ends.reshape(-1, 2).T)
+    groups = connected(len(names), *ends.reshape(-1, 2).T)
     extra: list[Constraint] = []
     for group in sorted({groups[left] for left, _ in ends}):
         members = [unknown for unknown, label in zip(model.unknowns, groups, strict=True) if label == group]
@@ -105,7 +105,7 @@ def _merge_group(
         return (places(expr, 0)[:, None] * corners[-1][1] + places(expr, 1)).ravel()
 
     def linked(size: int, find: Callable[[MatrixExpr], np.ndarray]) -> np.ndarray:
-        return components(
+        return connected(
             size, *(np.concatenate([find(t.left if side else t.right) for t in couplings]) for side in (0, 1))
         )
 

@@ -13,7 +13,7 @@ from cpdsl.lower.blocks import blocks_of
 from cpdsl.lower.exprs import identity, selects_entries, tidy, view_of
 from cpdsl.lower.indeterminacies import Indeterminacies, factor_names
 from cpdsl.lower.layout import layout_of
-from cpdsl.lower.merge import components
+from cpdsl.lower.merge import connected
 from cpdsl.lower.tensors import slots_of, summed
 from cpdsl.lower.weigh import Weighed
 from cpdsl.plan import Block, Family, PlannedTensor, Relaxation, View
@@ -144,7 +144,7 @@ def is_nonnegative(expr: MatrixExpr, model: Model) -> bool:
 def _families(indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor]) -> tuple[Family, ...]:
     names = [{name for slot in tensor.slots for name in slot.view.variables} for tensor in tensors]
     sharing = np.array([[bool(a & b) for b in names] for a in names])
-    labels = components(len(tensors), *np.nonzero(sharing))
+    labels = connected(len(tensors), *np.nonzero(sharing))
     families = []
     for label in range(labels.max() + 1):
         members = np.flatnonzero(labels == label).tolist()

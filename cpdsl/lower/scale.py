@@ -1,7 +1,7 @@
 """Where each component's size lives, decided once for the whole model."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,62 +9,31 @@ import numpy as np
 
 from cpdsl.constraints import Norm, Rule, Sum, combine
 from cpdsl.constraints.kinetics import Kinetics
-from cpdsl.constraints.shifted import FittedShapes
 from cpdsl.errors import CpdslError, Diagnostic, mistake
-from cpdsl.ir import Constraint, Coupling, Known, MatrixExpr, Model, Origin
+from cpdsl.ir import Constraint, Coupling, Known, MatrixExpr, Model
 from cpdsl.kernels.linalg import unit_columns
-from cpdsl.lower.exprs import all_or, identity, view_of
-from cpdsl.lower.indeterminacies import Column, Indeterminacies, Use, factor_names
-from cpdsl.plan import Balance, BlockConstraint, Decision
+from cpdsl.lower.exprs import all_or, identity
+from cpdsl.lower.indeterminacies import Column, Indeterminacies, Use
+from cpdsl.lower.penalties import anchor_penalties
+from cpdsl.plan import Decision
 
 
 @dataclass(frozen=True)
-class Placed:
+class Scaled:
     model: Model
     deferred: tuple[Constraint, ...]  # met after the fit, by rescaling
 
 
 def place_scale(
     model: Model, tensor_weights: Mapping[int, float], steps: list[Decision], warnings: list[Diagnostic]
-) -> Placed:
+) -> Scaled:
     """`tensor_weights` holds those chosen to cancel a tensor's units, which its penalties then follow."""
     if not model.couplings and all(r.rule.scale_free and r.rule.hard for r in model.constraints):
-        return Placed(model, ())
+        return Scaled(model, ())
     model = _size_ties(model, steps)
     model = _pin_reactions(model, steps)
-    model = _anchor_penalties(model, tensor_weights, steps)
+    model = anchor_penalties(model, tensor_weights, steps)
     return _defer_limits(model, steps, warnings)
-
-
-def balances(model: Model) -> Iterable[Balance]:
-    if sum(not constraint.rule.hard for constraint in model.constraints) < 2:
-        return
-    indeterminacies = Indeterminacies(model)
-    for term in model.terms:
-        found = {}
-        for expr in (model.matrices[name].expr for name in factor_names(term)):
-            columns = indeterminacies.behind(expr)
-            is_loose = all(len(c.uses) == 1 and not (c.limits or c.is_tied or c.is_mixed) for c in columns)
-            if columns and is_loose and columns == indeterminacies.columns[columns[0].unknown.name]:
-                penalties = dict.fromkeys(penalty for column in columns for penalty in column.penalties)
-                if penalties and all(
-                    indeterminacies.behind(penalty.target) == columns for penalty in penalties
-                ):
-                    found[columns[0].unknown.name] = tuple(
-                        BlockConstraint(view_of(p.target), p.rule) for p in penalties
-                    )
-        if len(found) > 1:
-            yield found
-
-
-def _is_pinned(column: Column) -> bool:
-    """Whether some rule keeps the column from shrinking away."""
-    return any(
-        isinstance(limit.rule, FittedShapes)
-        or limit.rule.prox(np.zeros(limit.target.shape[::-1]))[place].any()
-        for limit, place in column.rules
-        if limit in column.limits and limit.rule.enforced
-    )
 
 
 def _size_ties(model: Model, steps: list[Decision]) -> Model:
@@ -77,7 +46,7 @@ def _size_ties(model: Model, steps: list[Decision]) -> Model:
         before = len(added)
         for side in (coupling.left, coupling.right):
             columns = indeterminacies.behind(side)
-            chosen = [n for n, c in enumerate(columns) if c.uses and c not in sized and not _is_pinned(c)]
+            chosen = [n for n, c in enumerate(columns) if c.uses and c not in sized and not c.is_pinned]
             sized.update(columns)
             for limit in (limit for n in chosen for limit in columns[n].limits if limit.rule.enforced):
                 message = (
@@ -120,9 +89,7 @@ def _with_unit_knowns(coupling: Coupling) -> Coupling:
 
 
 def _pin_reactions(model: Model, steps: list[Decision]) -> Model:
-    """A reaction starts with the stated sum of its rows, or else with 1 if another factor can take the
-    size.
-    """
+    """A reaction starts with the stated sum of its rows, or with 1 if another factor can take the size."""
     schemes = {each: each.rule for each in model.constraints if isinstance(each.rule, Kinetics)}
     if not schemes:
         return model
@@ -168,80 +135,7 @@ def _is_absorbed(column: Column, limit: Constraint, indeterminacies: Indetermina
     )
 
 
-def _anchor_penalties(model: Model, tensor_weights: Mapping[int, float], steps: list[Decision]) -> Model:
-    indeterminacies = Indeterminacies(model)
-    anchored: dict[Column, Origin] = {}
-    units: dict[Constraint, float] = {}
-    for penalty in (r for r in model.constraints if not r.rule.hard):
-        for term, components in _components_sized_by(penalty, indeterminacies).items():
-            units.setdefault(penalty, tensor_weights.get(term, 1.0) ** (penalty.rule.degree / 2))
-            for column in _companions(indeterminacies, term, components):
-                if not (column.limits or column.penalties or column.is_tied):
-                    anchored.setdefault(column, penalty.origin)
-    added = list(_unit_norms(anchored, indeterminacies))
-    for origin in dict.fromkeys(anchored.values()):
-        names = ", ".join(
-            dict.fromkeys(_name(c, indeterminacies) for c, own in anchored.items() if own == origin)
-        )
-        decision = f"{origin.text}: the columns of {names} keep unit norm."
-        steps.append(Decision("Scale", decision, "Moving size into them would dodge the penalty."))
-    for origin in dict.fromkeys(penalty.origin for penalty, unit in units.items() if unit != 1):
-        decision = f"{origin.text}: measured in the units of the weighted tensor."
-        steps.append(Decision("Scale", decision, "So the data's units do not matter."))
-    scaled = (
-        replace(r, rule=r.rule.scaled(units[r])) if units.get(r, 1) != 1 else r for r in model.constraints
-    )
-    return replace(model, constraints=(*scaled, *added))
-
-
-def _components_sized_by(penalty: Constraint, indeterminacies: Indeterminacies) -> dict[int, set[int]]:
-    """The first tensor's components that could shrink the penalised columns. Other tensors keep own gains."""
-    found: dict[int, set[int]] = defaultdict(set)
-    columns = indeterminacies.behind(penalty.target) or [
-        c for u in penalty.target.unknowns for c in indeterminacies.columns[u.name]
-    ]
-    for column in (column for column in columns if not _is_pinned(column)):
-        if column.uses and not column.is_mixed:
-            first = column.uses[0].term
-            found[first].update(use.component for use in column.uses if use.term == first)
-            continue
-        for number, term in enumerate(indeterminacies.model.terms):
-            if any(column.unknown in factor.unknowns for factor in term.factors):
-                found[number].update(range(term.rank))
-                break
-    return found
-
-
-def _companions(indeterminacies: Indeterminacies, number: int, components: set[int]) -> Iterable[Column]:
-    for name in factor_names(indeterminacies.model.terms[number]):
-        expr = indeterminacies.model.matrices[name].expr
-        yield from (
-            column for place, column in enumerate(indeterminacies.behind(expr)) if place in components
-        )
-        inner = (column for unknown in expr.unknowns for column in indeterminacies.columns[unknown.name])
-        is_penalised = any(column.penalties for column in indeterminacies.behind(expr))
-        if is_penalised or not indeterminacies.behind(expr):
-            yield from (column for column in inner if column.is_mixed)
-
-
-def _name(column: Column, indeterminacies: Indeterminacies) -> str:
-    return indeterminacies.factor(column.uses[0])[0] if column.uses else column.unknown.name
-
-
-def _unit_norms(anchored: Mapping[Column, Origin], indeterminacies: Indeterminacies) -> Iterable[Constraint]:
-    groups: dict[str, list[Column]] = defaultdict(list)
-    for column in anchored:
-        groups[_name(column, indeterminacies)].append(column)
-    for columns in groups.values():
-        first = columns[0]
-        expr = indeterminacies.factor(first.uses[0])[1] if first.uses else MatrixExpr((first.unknown,))
-        stem = expr.parts[: expr.parts.index(first.unknown) + 1]
-        size = max(1, len(first.unknown.slices)) ** 0.5
-        target = MatrixExpr(stem, expr.rows, np.array(sorted(column.index for column in columns)))
-        yield Constraint(target, Norm("column", size, size), anchored[first])
-
-
-def _defer_limits(model: Model, steps: list[Decision], warnings: list[Diagnostic]) -> Placed:
+def _defer_limits(model: Model, steps: list[Decision], warnings: list[Diagnostic]) -> Scaled:
     """Leave to the end any rule that rescaling alone can meet, since another factor takes up the slack."""
     indeterminacies = Indeterminacies(model)
     groups: dict[Hashable, list[Constraint]] = defaultdict(list)
@@ -278,7 +172,7 @@ def _defer_limits(model: Model, steps: list[Decision], warnings: list[Diagnostic
         )
         if only_caps:
             warnings.append(_idle_bound(limits[0], columns[0], indeterminacies))
-    return Placed(replace(model, constraints=tuple(kept)), tuple(deferred))
+    return Scaled(replace(model, constraints=tuple(kept)), tuple(deferred))
 
 
 def _can_slip(column: Column, group: list[Constraint], indeterminacies: Indeterminacies) -> bool:
@@ -295,7 +189,7 @@ def _only_caps(rule: Rule, target: MatrixExpr) -> bool:
 
 def _idle_bound(limit: Constraint, column: Column, indeterminacies: Indeterminacies) -> Diagnostic:
     others = [
-        _name(other, indeterminacies)
+        indeterminacies.name(other)
         for other in indeterminacies.absorbers(column.uses[0])
         if other is not column
     ]

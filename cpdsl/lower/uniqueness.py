@@ -64,7 +64,8 @@ def _sharing(expr: MatrixExpr, rank: int, indeterminacies: Indeterminacies) -> s
         units = unit_columns(MatrixExpr((last,), None, expr.columns).evaluate({}).T)
         is_shared = np.abs(units.conj() @ units.T) > 1 - 1e-12
     else:
-        is_shared = np.array([[a is b for b in columns] for a in columns])
+        places = np.array([column.index for column in columns])
+        is_shared = places[:, None] == places
     if len(sharers := np.flatnonzero(is_shared.sum(axis=1) > 1)):
         numbers = ", ".join(str(n + 1) for n in np.flatnonzero(is_shared[sharers[0]]))
         return f"Components such as {numbers} that share"

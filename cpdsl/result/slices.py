@@ -73,7 +73,9 @@ def scaled_factors(factors: Factors, scaling: Mapping[int, np.ndarray]) -> list[
 def rows_with_data(term: ir.Term) -> list[np.ndarray]:
     """For each factor as the term has it, with its slices one below the other."""
     seen = [counts > 0 for counts in term.data.survey.observed_by_row]
-    if order := declared_order(term):
+    if (order := declared_order(term)) and term.data.survey.observed_by_cell is None:
+        seen[order[1]] = np.ones(sum(term.slice_sizes), bool)
+    elif order:
         in_slices = ~np.isnan(term.data.whole()).transpose(order).all(axis=2)
         seen[order[1]] = in_slices[within_slices(term.slice_sizes, term.data.shape[order[1]])]
     return seen

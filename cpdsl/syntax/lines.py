@@ -24,6 +24,11 @@ def line_of(node: tree.Node) -> int:
     return node.span.line if node.span else 0
 
 
+def one_line(node: tree.Node) -> str:
+    """Even of a tensor with its steps."""
+    return str(node).replace("\n   ", "")
+
+
 def origin(*nodes: tree.Node) -> list[int]:
     return sorted({inner.span.line for node in nodes for inner, _ in tree.walk(node) if inner.span})
 
@@ -55,11 +60,11 @@ def with_comments(lines: list[OutputLine], file: tree.ModelFile, keep_empty_line
             continue
         following = bisect_right(numbers, number)
         below = (
-            heading
-            if following == 0
-            else made_from[numbers[following]]
-            if numbers[following : following + 1]
+            made_from[numbers[following]]
+            if 0 < following < len(numbers)
             else ending
+            if following
+            else heading
         )
         below.comments_above.append(comment)
 

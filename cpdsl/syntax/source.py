@@ -82,9 +82,10 @@ class ModelSource:
 
     def offsets(self, span: Span) -> tuple[int, int]:
         """Where it starts and ends in `text`."""
-        return self._line_starts[span.line - 1] + span.column - 1, self._line_starts[
-            span.end[0] - 1
-        ] + span.end[1] - 1
+        start, end = (
+            self._line_starts[line - 1] + column - 1 for line, column in (reading_order(span), span.end)
+        )
+        return start, end
 
     def mark_unread(self, text: str) -> None:
         self.unread_names.update(re.findall(r"[^\W\d]\w*", text))

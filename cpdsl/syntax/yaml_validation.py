@@ -18,6 +18,7 @@ _PLACES = (
     "indented under a tensor's name",
     "under a tensor's noise:",
 )
+_KINDS: dict[type, str] = {type(None): "an empty value", YamlMap: "keys", YamlList: "a list"}
 _STATEMENT_LISTS = ("constraints", "analyses", "prepare")
 
 
@@ -87,22 +88,13 @@ def _report(root: YamlMap, problem: Mapping[str, Any], source: ModelSource) -> N
         remedy = f"Write it as {_as_statement(value)}, with no colon after the first word."
     else:
         name = next(step for step in reversed(path) if isinstance(step, str))
-        message, remedy = f"{name} cannot hold {_kind(value)} here.", f"The form is {example}"
+        message, remedy = (
+            f"{name} cannot hold {_KINDS.get(type(value), 'a single value')} here.",
+            f"The form is {example}",
+        )
         if value is None and name.isdigit():
             remedy = "Write decimals with a point, as in 0.5."
     source.report(mistake("yaml-layout", message, remedy, span))
-
-
-def _kind(value: YamlNode | None) -> str:
-    if value is None:
-        return "an empty value"
-    return (
-        "keys"
-        if isinstance(value, YamlMap)
-        else "a list"
-        if isinstance(value, YamlList)
-        else "a single value"
-    )
 
 
 def _as_statement(value: YamlNode) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from cpdsl import tree
-from cpdsl.syntax.lines import WIDTH, OutputLine, origin, side_by_side
+from cpdsl.syntax.lines import WIDTH, OutputLine, one_line, origin, side_by_side
 from cpdsl.syntax.source import ModelSource
 from cpdsl.syntax.yaml_layout import Document, TensorEntry
 from cpdsl.syntax.yaml_model import read_yaml
@@ -67,11 +67,8 @@ def _label(text: tree.Text) -> str:
 
 
 def _listed(groups: list[list[tree.Statement]]) -> tuple[OutputLine, ...]:
-    """A pipeline is written on one line here, since each item is one line."""
-    texts = (", ".join(map(str, group)).replace("\n   ", "") for group in groups)
     return tuple(
-        OutputLine(f"- {block_scalar(text)}", origin(*group))
-        for text, group in zip(texts, groups, strict=True)
+        OutputLine(f"- {block_scalar(', '.join(map(one_line, own)))}", origin(*own)) for own in groups
     )
 
 

@@ -1,7 +1,7 @@
 """Inferring the rows and columns of every matrix from the data, the ranks and the equations, in any order."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from cpdsl import tree
@@ -20,7 +20,7 @@ from cpdsl.errors import CpdslError, mistake
 from cpdsl.ir import AutoRank
 from cpdsl.wording import counted, sized
 
-Source = Decomposition | Equation
+Shaping = Decomposition | Equation
 
 
 def infer_shapes(
@@ -49,7 +49,7 @@ class _Inference:
         self._scope, self._names, self._findings = scope, scope.names, scope.findings
         self._decompositions = list(decompositions.values())
         self._factors = {name.name for each in self._decompositions for name in each.matrices}
-        self._sources: list[Source] = [
+        self._sources: list[Shaping] = [
             *self._decompositions,
             *self._names.definitions.values(),
             *self._names.links,
@@ -164,7 +164,7 @@ class _Inference:
                 with suppress(Skipped):
                     self._axis_or_raise(side, end)
 
-    def _names_of(self, source: Source) -> list[str]:
+    def _names_of(self, source: Shaping) -> list[str]:
         if isinstance(source, Decomposition):
             return [source.name, *(name.name for name in source.matrices)]
         return names_in(source.left, source.right)
@@ -274,7 +274,8 @@ class _Inference:
                 return scope.axes[name][side]
             case tree.Selection(matrix=matrix):
                 both = [self._axis(matrix, 0), self._axis(matrix, 1)]
-                index = both_indices(expression, scope.vector_side(matrix.name, _sizes(both)))[side]
+                sizes = tuple(each.size if each else 0 for each in both)
+                index = both_indices(expression, scope.vector_side(matrix.name, sizes))[side]
                 if (axis := both[side]) is None:
                     return None
                 chosen = Chooser(matrix.name, side, axis, scope.params, None).choose(index)
@@ -290,7 +291,3 @@ class _Inference:
             return None
         known = scope.matrix(expression)
         return known.columns if side else known.rows
-
-
-def _sizes(sides: Iterable[Axis | None]) -> tuple[int, ...]:
-    return tuple(axis.size if axis else 0 for axis in sides)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpdsl import tree
 from cpdsl.check import limits
-from cpdsl.check.findings import Skipped, conflict
+from cpdsl.check.findings import conflict
 from cpdsl.check.matrices import alignment
 from cpdsl.check.matrices.scope import Scope
 from cpdsl.check.outline.decompositions import Decomposition, Modes, Use
@@ -16,8 +16,8 @@ from cpdsl.wording import counted, listing
 
 
 def _slice_axes(each: Decomposition) -> tuple[Axis, ...]:
-    assert each.data and each.varying
-    return each.data.axes_of_slices(each.varying.mode, each.varying.across)
+    assert each.varying
+    return each.require_data().axes_of_slices(each.varying.mode, each.varying.across)
 
 
 def settle_varying(uses: list[Use], scope: Scope, modes: Modes) -> None:
@@ -32,17 +32,14 @@ def settle_varying(uses: list[Use], scope: Scope, modes: Modes) -> None:
             remedy,
             first.varying.origin.span,
         )
-    if first.data is None:
-        raise Skipped
-    slices, across = _slice_axes(first), first.data.axes[first.varying.across]
+    slices, across = _slice_axes(first), first.require_data().axes[first.varying.across]
     for other, its_mode in uses:
-        if other.data is None:
-            raise Skipped
+        data = other.require_data()
         if other is not first or its_mode != mode:
             alike = (
                 other.varying is not None
                 and (other.varying.mode, other.factor_names[its_mode]) == (its_mode, name)
-                and other.data.axes[other.varying.across].names() == across.names()
+                and data.axes[other.varying.across].names() == across.names()
                 and [axis.names() for axis in _slice_axes(other)] == [axis.names() for axis in slices]
             )
             if not alike:

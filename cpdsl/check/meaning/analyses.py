@@ -1,4 +1,4 @@
-"""Reading `split_half(...)`, `jackknife(...)`, `calibrate(...)` and `identify(...)`."""
+"""Reading the analyses that follow a fit, such as `split_half(...)` and `calibrate(...)`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,9 +14,8 @@ from cpdsl.check.matrices import alignment, axes
 from cpdsl.check.matrices.operand import Operand
 from cpdsl.check.matrices.scope import Scope
 from cpdsl.check.matrices.selections import Chooser
-from cpdsl.check.meaning.noise import mode_named, tensor_named
 from cpdsl.check.meaning.standards import named_like, read_internal
-from cpdsl.check.outline.decompositions import Decomposition
+from cpdsl.check.outline.decompositions import Decomposition, mode_named, tensor_named
 from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
 from cpdsl.dataset import Axis, Dataset
@@ -65,7 +64,7 @@ class AnalysisReader:
     def _resampled(self, given: Given, least: int) -> dict[str, Any]:
         candidates = list(self._decompositions.values())
         if "tensor" in given:
-            candidates = [tensor_named(given["tensor"], self._decompositions, self._scope)]
+            candidates = [tensor_named(given["tensor"], self._decompositions, self._scope.findings)]
         word = str(given["mode"])
         if not candidates or (
             word in self._scope.findings.unread and all(word not in c.modes for c in candidates)
@@ -75,9 +74,7 @@ class AnalysisReader:
         if each.varying and each.varying.mode == mode:
             remedy = f"Use the mode of the slices, {each.modes[each.varying.across]}."
             raise mistake("bad-analysis", f"{word} differs from slice to slice.", remedy, given["mode"].span)
-        if each.data is None:
-            raise Skipped
-        axis = each.data.axes[mode]
+        axis = each.require_data().axes[mode]
         if axis.size < least:
             message = f"{each.name} has {counted(axis.size, 'row')} of {word}; this needs {least} or more."
             raise mistake(
@@ -138,17 +135,15 @@ class AnalysisReader:
 
     def _of_eems(self, call: tree.Call) -> dict[str, Any]:
         given = bind_word(call, ["tensor"], [], required=1)["tensor"]
-        each = tensor_named(given, self._decompositions, self._scope)
-        if each.data is None:
-            raise Skipped
-        if len(each.modes) != 3 or sum(axis.values is not None for axis in each.data.axes) < 2:
+        each = tensor_named(given, self._decompositions, self._scope.findings)
+        if sum(axis.values is not None for axis in each.require_data().axes) < 2 or len(each.modes) != 3:
             remedy = f"Declare {each.name}(sample, emission, excitation), with the wavelengths of both."
             raise mistake("bad-analysis", f"{call.function.name} is for EEMs.", remedy, given.span)
         return {"tensor": each.name}
 
     def _uncertainty(self, call: tree.Call) -> dict[str, Any]:
         given = bind_word(call, ["tensor"], [], required=1)["tensor"]
-        return {"tensor": tensor_named(given, self._decompositions, self._scope).name}
+        return {"tensor": tensor_named(given, self._decompositions, self._scope.findings).name}
 
     def _known(self, given: tree.Expression) -> Operand:
         self._scope.names.require(given)

@@ -47,7 +47,7 @@ class _Comparison:
     """Bounds on selections are laid over the whole matrix; each other rule meets its part of them."""
 
     def __init__(self, all_stated: list[StatedRules], findings: Findings) -> None:
-        self._demands, self._findings = all_stated, findings
+        self._stated, self._findings = all_stated, findings
         parts = all_stated[0].target.expr.parts
         self._shape = (parts[0].shape[0], parts[-1].shape[1])
         self._bounds: list[StatedRules] = []
@@ -57,7 +57,7 @@ class _Comparison:
 
     def run(self) -> None:
         others = []
-        for stated in self._demands:
+        for stated in self._stated:
             if not isinstance(stated.rules[0], Box):
                 others.append(stated)
             elif not self._bounds or not self._clashes(stated, []):

@@ -6,9 +6,9 @@ import numpy as np
 
 from cpdsl import tree
 from cpdsl.check.findings import conflict
-from cpdsl.check.outline.decompositions import Decomposition
+from cpdsl.check.outline.decompositions import Decomposition, first_cell
 from cpdsl.check.outline.statements import Statements
-from cpdsl.dataset import Dataset, slabs
+from cpdsl.dataset import Dataset, read_slab
 from cpdsl.errors import Span, mistake
 from cpdsl.ir import Noise
 from cpdsl.noise import unscaled
@@ -34,17 +34,16 @@ def require_counts(each: Decomposition, data: Dataset) -> None:
     )
     if data.values.dtype.kind == "c":
         raise mistake("not-counts", f"{each.name} is complex, so it holds no counts.", remedy)
-    for rows, block in slabs(data.values):
+
+    def is_no_count(block: np.ndarray, rows: slice) -> np.ndarray:
         block = unscaled(data, block, rows)
-        if (is_bad := np.abs(block - np.rint(block).clip(0)) > _ROUNDING * (1e-3 + np.abs(block))).any():
-            first, *rest = cell = np.unravel_index(is_bad.argmax(), block.shape)
-            where = cell_name(each, data, (first + rows.start, *rest))
-            message = f"{each.name} is {block[cell]:.9g} at {where}, but a count is a whole number from 0."
-            raise mistake("not-counts", message, remedy)
+        return np.abs(block - np.rint(block).clip(0)) > _ROUNDING * (1e-3 + np.abs(block))
 
-
-def cell_name(each: Decomposition, data: Dataset, cell: Sequence[int | np.integer]) -> str:
-    return ", ".join(f"{m} {axis.names()[n]}" for m, axis, n in zip(each.modes, data.axes, cell, strict=True))
+    if found := first_cell(each, data, is_no_count):
+        (first, *rest), where = found
+        value = unscaled(data, read_slab(data.values, rows := slice(first, first + 1)), rows)[0, *rest]
+        message = f"{each.name} is {value:.9g} at {where}, but a count is a whole number from 0."
+        raise mistake("not-counts", message, remedy)
 
 
 def at_least_zero(name: str, span: Span | None = None) -> tree.Relation:

@@ -21,7 +21,7 @@ _ALONG: dict[str, Part] = {"col": "column", "row": "row"}
 
 
 def from_property(call: tree.Call, scope: Scope) -> list[StatedRules]:
-    return _demands(PROPERTIES[call.function.name], call, {}, origin_of(call), scope)
+    return _stated_rules(PROPERTIES[call.function.name], call, {}, origin_of(call), scope)
 
 
 def from_measure(relation: tree.Relation, scope: Scope) -> list[StatedRules]:
@@ -53,7 +53,7 @@ def from_measure(relation: tree.Relation, scope: Scope) -> list[StatedRules]:
     if limits.get("low", -math.inf) > limits.get("high", math.inf):
         message = f"{call} cannot be at least {limits['low']:g} and at most {limits['high']:g}."
         raise mistake("contradiction", message, "Put the lower limit below the upper one.")
-    return _demands(MEASURES[call.function.name], call, limits, origin_of(relation), scope)
+    return _stated_rules(MEASURES[call.function.name], call, limits, origin_of(relation), scope)
 
 
 def warn_strict(operator: str, scope: Scope) -> None:
@@ -78,7 +78,7 @@ def from_penalty(statement: tree.Penalize, scope: Scope) -> list[StatedRules]:
                 if len(costs) == 1
                 else Origin(f"penalize {strength:g} * {call}", call.span)
             )
-            all_stated = _demands(
+            all_stated = _stated_rules(
                 PENALTIES[call.function.name], call, {"strength": strength or 1.0}, origin, scope
             )
             found += all_stated if strength else []  # a scan may take the strength down to none
@@ -112,7 +112,7 @@ def _weighted_costs(
             raise mistake("bad-penalty", f"{cost} is not a penalty.", remedy, cost.span)
 
 
-def _demands(
+def _stated_rules(
     declaration: Declaration, call: tree.Call, numbers: dict[str, float], origin: Origin, scope: Scope
 ) -> list[StatedRules]:
     takes_strength = declaration.takes_strength and declaration.form == "property"

@@ -7,12 +7,12 @@ import numpy as np
 
 from cpdsl import ir, tree
 from cpdsl.check.findings import conflict
+from cpdsl.check.outline.decompositions import mode_named
 from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
 from cpdsl.dataset import INTERVALS, Inputs
-from cpdsl.errors import mistake, suggest
+from cpdsl.errors import mistake
 from cpdsl.mode_kinds import sample_mode
-from cpdsl.wording import listing
 
 _ANALYSES = ("calibrate", "identify")
 
@@ -24,11 +24,8 @@ def read_intervals(calls: Sequence[tree.Call], model: ir.Model, inputs: Inputs) 
             "repeated-statement", "intervals is given twice.", "Keep one.", calls[1].span, call.span
         )
     given = bind_word(call, ["mode"], ["at"], required=1)
-    word = str(given["mode"])
-    if word not in term.modes:
-        remedy = suggest(word, term.modes) or f"Its modes are {listing(term.modes)}."
-        raise mistake("unknown-mode", f"{term.name} has no mode {word}.", remedy, given["mode"].span)
-    is_in_order = len(term.modes) == 3 and term.modes[1] == word and sample_mode(term.modes) == 0
+    _, mode = mode_named(given["mode"], [term])
+    is_in_order = len(term.modes) == 3 and mode == 1 and sample_mode(term.modes) == 0
     if not is_in_order or term.varying_modes not in (None, (1, 0)):
         message = "intervals cuts runs that have a spectrum at each time, and only their profiles may vary."
         remedy = f"Declare the modes in this order: {term.name}(run, time, mz), and write intervals(time)."

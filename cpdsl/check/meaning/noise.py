@@ -8,17 +8,17 @@ import numpy as np
 from cpdsl import tree
 from cpdsl.arguments import bind, real
 from cpdsl.check import limits
-from cpdsl.check.findings import Skipped, conflict
+from cpdsl.check.findings import conflict
 from cpdsl.check.matrices import alignment, axes
 from cpdsl.check.matrices.operand import Operand, constant
 from cpdsl.check.matrices.scope import Scope
-from cpdsl.check.meaning.counts import cell_name, require_alone, require_counts
-from cpdsl.check.outline.decompositions import Decomposition
+from cpdsl.check.meaning.counts import require_alone, require_counts
+from cpdsl.check.outline.decompositions import Decomposition, first_cell, mode_named, tensor_named
 from cpdsl.check.vocabulary import bind_word, misplaced
-from cpdsl.dataset import Axis, Dataset, slabs
-from cpdsl.errors import Span, mistake, suggest
+from cpdsl.dataset import Axis, Dataset
+from cpdsl.errors import Span, mistake
 from cpdsl.ir import Noise, SignalNoise
-from cpdsl.wording import listing, sized
+from cpdsl.wording import sized
 
 _EXAMPLES = {"sd": "sd(X) = 0.1", "cov": "cov(X, emission) = Sigma"}
 
@@ -35,7 +35,7 @@ def read_noise(
             arguments = bind(
                 call, ["tensor", "mode"][: 2 if given else 1], required=2 if kind == "cov" else 1
             )
-            each = tensor_named(arguments["tensor"], decompositions, scope)
+            each = tensor_named(arguments["tensor"], decompositions, scope.findings)
             mode = mode_named(arguments["mode"], [each])[1] if "mode" in arguments else None
             if (key := (kind, each.name, mode)) in stated:
                 raise conflict(
@@ -44,7 +44,7 @@ def read_noise(
             stated[key], noise = call.span, noises[each.name]
             require_alone(call, [(key, span) for key, span in stated.items() if key[1] == each.name])
             if kind == "poisson":
-                require_counts(each, _data_of(each))
+                require_counts(each, each.require_data())
                 noise = replace(noise, counts=True)
             elif given is None:
                 noise = replace(noise, robust=True)
@@ -80,7 +80,7 @@ def _estimated(noise: Noise, kind: str, given: tree.Call, each: Decomposition, m
     if kind == "cov":
         _require_room_for_covariance(each, mode)
         return replace(noise, estimated=tuple(sorted((*noise.estimated, mode))))
-    if _data_of(each).ragged_mode == mode:
+    if each.require_data().ragged_mode == mode:
         message = f"The slices of {each.name} do not share their rows of {name}, so these have no level each."
         raise mistake(
             "bad-noise", message, f"Use another mode, or sd({each.name}) = estimate(signal).", given.span
@@ -98,33 +98,6 @@ def _signal_noise(given: tree.Call, scope: Scope) -> SignalNoise:
     return SignalNoise(**values)
 
 
-def tensor_named(
-    given: tree.Expression, decompositions: Mapping[str, Decomposition], scope: Scope
-) -> Decomposition:
-    name = str(given)
-    if name in decompositions:
-        return decompositions[name]
-    if name in scope.findings.unread or not decompositions:
-        raise Skipped
-    remedy = suggest(name, decompositions) or f"The fitted tensors are: {listing(list(decompositions))}."
-    raise mistake("not-a-tensor", f"{name} is not a tensor that the model fits.", remedy, given.span)
-
-
-def mode_named(given: tree.Expression, candidates: list[Decomposition]) -> tuple[Decomposition, int]:
-    """The first of these tensors that has the mode, and its position there."""
-    name = given.value if isinstance(given, tree.Text) else str(given)
-    for each in candidates:
-        if name in each.modes:
-            return each, each.modes.index(name)
-    modes = list(dict.fromkeys(mode for each in candidates for mode in each.modes))
-    of_factor = [
-        each.modes[each.factor_names.index(name)] for each in candidates if name in each.factor_names
-    ]
-    remedy = f"did you mean {of_factor[0]}?" if of_factor else suggest(name, modes)
-    message = f"{' or '.join(each.name for each in candidates)} has no mode called {name}."
-    raise mistake("unknown-mode", message, remedy or f"The modes are {listing(modes)}.", given.span)
-
-
 def _sides(statement: tree.Relation | tree.Call) -> tuple[tree.Call, tree.Expression | None]:
     if isinstance(statement, tree.Call):
         return statement, None
@@ -137,12 +110,6 @@ def _sides(statement: tree.Relation | tree.Call) -> tuple[tree.Call, tree.Expres
         remedy = f"Write it like {_EXAMPLES[call.function.name]}"
         raise mistake("bad-comparison", f"{call} is stated with one equals sign.", remedy)
     return call, next(side for side in statement.operands if side is not call)
-
-
-def _data_of(each: Decomposition) -> Dataset:
-    if each.data is None:
-        raise Skipped
-    return each.data
 
 
 def _known(given: tree.Expression, scope: Scope) -> Operand:
@@ -171,7 +138,7 @@ def _with_sd(noise: Noise, given: tree.Expression, each: Decomposition, scope: S
 
 
 def _cell_sd(name: str, cells: Dataset, each: Decomposition) -> np.ndarray:
-    data, values = _data_of(each), np.asarray(cells.values)
+    data, values = each.require_data(), np.asarray(cells.values)
     if values.ndim != len(data.shape):
         message = f"{name} is {sized(values.shape)}, but {each.name} is {sized(data.shape)}."
         remedy = f"Give a level for each cell, or along one mode: sd({each.name}, {each.modes[-1]}) = {name}"
@@ -182,10 +149,8 @@ def _cell_sd(name: str, cells: Dataset, each: Decomposition) -> np.ndarray:
             values if axes.unless_in_order(places, theirs.size) is None else values.take(places, axis=mode)
         )
     unusable = _unusable(name, values)
-    for rows, block in slabs(data.values):
-        if len(bad := np.argwhere(unusable[rows] & ~np.isnan(block))):
-            cell = (bad[0][0] + rows.start, *bad[0][1:])
-            raise _not_positive(name, values[cell], cell_name(each, data, cell), each)
+    if found := first_cell(each, data, lambda block, rows: unusable[rows] & ~np.isnan(block)):
+        raise _not_positive(name, values[found[0]], found[1], each)
     return _filled(values, unusable)
 
 
@@ -197,7 +162,7 @@ def _mode_sd(given: tree.Expression, each: Decomposition, mode: int, scope: Scop
         raise mistake(
             "wrong-size", message, f"One level for all is written sd({each.name}) = 0.1", given.span
         )
-    data = _data_of(each)
+    data = each.require_data()
     values = known.values[_noise_rows(data.axes[mode], known.rows, each.mode_text(mode), known.text), 0]
     unusable = _unusable(known.text, values)
     for row in np.flatnonzero(unusable & (data.survey.observed_by_row[mode] > 0)):
@@ -234,7 +199,7 @@ def _filled(levels: np.ndarray, unusable: np.ndarray) -> np.ndarray:
 
 
 def _require_room_for_covariance(each: Decomposition, mode: int) -> None:
-    size = _data_of(each).shape[mode]
+    size = each.require_data().shape[mode]
     remedy = f"Crop the mode, or give a level for each row: sd({each.name}, {each.modes[mode]}) = e"
     limits.require_room(f"The covariance of {each.modes[mode]}", (size, size), remedy)
 
@@ -250,10 +215,10 @@ def _covariance(given: tree.Expression, each: Decomposition, mode: int, scope: S
                 "bad-covariance", message, "Write a number between -1 and 1, such as ar1(0.8).", given.span
             )
         _require_room_for_covariance(each, mode)
-        rows = np.arange(_data_of(each).shape[mode])
+        rows = np.arange(each.require_data().shape[mode])
         return (correlation**rows)[np.abs(rows[:, None] - rows)]
 
-    known, axis = _known(given, scope), _data_of(each).axes[mode]
+    known, axis = _known(given, scope), each.require_data().axes[mode]
     name, owner = known.text, each.mode_text(mode)
     labelled = [side for side in (known.rows, known.columns) if not side.is_bare]
     if known.rows.size != known.columns.size or (not labelled and known.rows.size != axis.size):
@@ -268,7 +233,7 @@ def _covariance(given: tree.Expression, each: Decomposition, mode: int, scope: S
     across = known.columns if set(known.columns.names()) == set(down.names()) and len(labelled) == 2 else down
     values = known.values[np.ix_(*(_noise_rows(axis, side, owner, name) for side in (down, across)))]
     alignment.require_complete(constant(name, values, axis))
-    if np.iscomplexobj(values) and _data_of(each).values.dtype.kind != "c":
+    if np.iscomplexobj(values) and each.require_data().values.dtype.kind != "c":
         raise mistake("complex-known", f"{name} is complex, but {each.name} is real.", "Use real numbers.")
     return _positive_definite(name, values, axis)
 

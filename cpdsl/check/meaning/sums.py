@@ -6,13 +6,13 @@ from dataclasses import replace
 from cpdsl import tree
 from cpdsl.arguments import Params, whole
 from cpdsl.check.findings import Findings, conflict
-from cpdsl.check.outline.decompositions import Decomposition, require_rank_in_limit
+from cpdsl.check.outline.decompositions import Decomposition, mode_named, require_rank_in_limit
 from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
-from cpdsl.errors import mistake, suggest
+from cpdsl.errors import mistake
 from cpdsl.ir import Baseline, Term, Varying
 from cpdsl.mode_kinds import sample_mode
-from cpdsl.wording import counted, listing
+from cpdsl.wording import counted
 
 
 def summed(built: Mapping[Decomposition, Term], params: Params, findings: Findings) -> tuple[Term, ...]:
@@ -49,13 +49,8 @@ def _shared_slices(terms: list[Term]) -> Varying | None:
 
 def _baseline(call: tree.Call, term: Term, varying: Varying | None, params: Params) -> Baseline:
     given = bind_word(call, ["mode"], ["degree", "rank"], required=1)
-    word, data = str(given["mode"]), term.data
-    if word not in term.modes:
-        is_factor = word in term.factor_names
-        near = f"did you mean {term.modes[term.factor_names.index(word)]}?" if is_factor else ""
-        remedy = near or suggest(word, term.modes) or f"Its modes are {listing(term.modes)}."
-        raise mistake("unknown-mode", f"{term.name} has no mode {word}.", remedy, given["mode"].span)
-    mode = term.modes.index(word)
+    _, mode = mode_named(given["mode"], [term])
+    word, data = term.modes[mode], term.data
     if varying and data.ragged_mode not in (None, mode):
         ragged = term.modes[varying.mode]
         message = (

@@ -76,9 +76,7 @@ def build_term(
 
 
 def unit_profiles(term: Term, constraints: Sequence[Constraint]) -> Iterator[Constraint]:
-    """Untied profiles could take up any score. So they have unit length, unless a statement sets their
-    size.
-    """
+    """Untied profiles could take up any score. So they have unit length, unless the model sizes them."""
     if not (term.varying and term.has_untied_slices):
         return
     factor, rule = term.factors[term.varying.mode], Norm("column", 1.0, 1.0)

@@ -29,9 +29,7 @@ def require_errors(
 
 
 def _entries_by_mode(term: Term, constraints: Sequence[Constraint]) -> list[int]:
-    """At the least. Unknowns that a rule may leave few entries do not
-    count.
-    """
+    """At the least. Unknowns that a rule may leave few entries do not count."""
     narrowed = {
         unknown
         for each in constraints

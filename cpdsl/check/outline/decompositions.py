@@ -1,7 +1,9 @@
 """Reading `X ~ cp(...)`, and making sure that its data can be fitted."""
 
 import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +15,8 @@ from cpdsl.check.outline.statements import Statements
 from cpdsl.check.walk import origin_of
 from cpdsl.dataset import Axis, Dataset, Inputs, slabs
 from cpdsl.errors import Span, mistake, suggest
-from cpdsl.ir import Origin, Varying
-from cpdsl.wording import counted, sized
+from cpdsl.ir import Origin, Term, Varying
+from cpdsl.wording import counted, listing, sized
 
 
 @dataclass(eq=False)
@@ -47,7 +49,13 @@ class Decomposition:
     def varies(self, mode: int) -> bool:
         return self.varying is not None and self.varying.mode == mode
 
+    def require_data(self) -> Dataset:
+        if self.data is None:
+            raise Skipped
+        return self.data
 
+
+Tensor = TypeVar("Tensor", Decomposition, Term)
 Use = tuple[Decomposition, int]  # a tensor and one of its modes
 
 
@@ -178,9 +186,9 @@ def _fit_for_use(found: Decomposition, inputs: Inputs) -> Dataset:
             "all-missing", f"Every cell of {name} is missing.", "Check the file, and any mask step."
         )
     if not math.isfinite(survey.sum_squares):
-        message = (
-            f"{name} holds infinite values, or values too large to square{_where_too_large(found, data)}."
-        )
+        large = first_cell(found, data, lambda block, _: abs(block) > 1e150)
+        where = f", first at {large[1]}" if large else ""
+        message = f"{name} holds infinite values, or values too large to square{where}."
         raise mistake("infinite-data", message, "Leave saturated cells empty, so that they count as missing.")
     if survey.sum_squares == 0:
         message = f"Every observed cell of {name} is zero, so there is nothing to fit."
@@ -188,10 +196,48 @@ def _fit_for_use(found: Decomposition, inputs: Inputs) -> Dataset:
     return data
 
 
-def _where_too_large(found: Decomposition, data: Dataset) -> str:
+def first_cell(
+    each: Decomposition, data: Dataset, test: Callable[[np.ndarray, slice], np.ndarray]
+) -> tuple[tuple[int, ...], str] | None:
+    """The place and the name of the first cell that meets a test of a slab and its rows."""
     for rows, block in slabs(data.values):
-        if (is_large := abs(block) > 1e150).any():
-            first, *others = np.unravel_index(is_large.argmax(), block.shape)
-            places = zip(found.modes, data.axes, (rows.start + first, *others), strict=True)
-            return ", first at " + ", ".join(f"{mode} {axis.names()[row]}" for mode, axis, row in places)
-    return ""
+        if (is_met := test(block, rows)).any():
+            first, *others = map(int, np.unravel_index(is_met.argmax(), block.shape))
+            cell = (rows.start + first, *others)
+            places = zip(each.modes, data.axes, cell, strict=True)
+            return cell, ", ".join(f"{mode} {axis.names()[row]}" for mode, axis, row in places)
+    return None
+
+
+def tensor_named(
+    given: tree.Expression, decompositions: Mapping[str, Decomposition], findings: Findings
+) -> Decomposition:
+    name = str(given)
+    if name in decompositions:
+        return decompositions[name]
+    if name in findings.unread or not decompositions:
+        raise Skipped
+    remedy = suggest(name, decompositions) or f"The fitted tensors are: {listing(list(decompositions))}."
+    raise mistake("not-a-tensor", f"{name} is not a tensor that the model fits.", remedy, given.span)
+
+
+def factor_of_mode(word: str, decompositions: Iterable[Decomposition]) -> str:
+    """Empty if the word is no mode."""
+    return next(
+        (each.factor_names[each.modes.index(word)] for each in decompositions if word in each.modes), ""
+    )
+
+
+def mode_named(given: tree.Expression, candidates: Sequence[Tensor]) -> tuple[Tensor, int]:
+    """The first of these tensors that has the mode, and its position there."""
+    name = given.value if isinstance(given, tree.Text) else str(given)
+    for each in candidates:
+        if name in each.modes:
+            return each, each.modes.index(name)
+    modes = list(dict.fromkeys(mode for each in candidates for mode in each.modes))
+    of_factor = [
+        each.modes[each.factor_names.index(name)] for each in candidates if name in each.factor_names
+    ]
+    remedy = f"did you mean {of_factor[0]}?" if of_factor else suggest(name, modes)
+    message = f"{' or '.join(each.name for each in candidates)} has no mode called {name}."
+    raise mistake("unknown-mode", message, remedy or f"The modes are {listing(modes)}.", given.span)

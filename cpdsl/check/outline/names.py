@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from cpdsl import tree
 from cpdsl.check import limits
 from cpdsl.check.findings import Findings, Skipped, conflict
-from cpdsl.check.outline.decompositions import Decomposition
+from cpdsl.check.outline.decompositions import Decomposition, factor_of_mode
 from cpdsl.check.outline.statements import Equation, Statements
 from cpdsl.check.vocabulary import BUILT_INS, FIT_OPTIONS, MEASURES, misplaced, not_a_product
 from cpdsl.check.walk import circle_among, in_dependency_order, leaf_names, leaves, nodes_in
@@ -165,14 +165,9 @@ class Names:
 
     def _undeclared(self, name: tree.Name, beside: tuple[tree.Expression, ...]) -> CpdslError:
         word = name.name
-        of_mode = [
-            each.factors[each.modes.index(word)]
-            for each in self._decompositions.values()
-            if word in each.modes
-        ]
         matrices = [other for other in (*self.sought, *self.declared) if other not in self._decompositions]
-        if of_mode:
-            remedy = f"{word} is a mode; its factor is called {of_mode[0]}."
+        if factor := factor_of_mode(word, self._decompositions.values()):
+            remedy = f"{word} is a mode; its factor is called {factor}."
         elif word in ("rank", *FIT_OPTIONS):
             remedy = f"{word} is an option: write {'cp(..., ' if word == 'rank' else 'fit('}{word}=...)."
         elif not (remedy := suggest(word, matrices)):

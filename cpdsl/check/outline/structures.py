@@ -3,7 +3,7 @@
 from cpdsl import tree
 from cpdsl.arguments import Params, real
 from cpdsl.check.findings import Findings, Skipped, conflict
-from cpdsl.check.outline.decompositions import Decomposition
+from cpdsl.check.outline.decompositions import Decomposition, factor_of_mode
 from cpdsl.check.vocabulary import bind_word
 from cpdsl.check.walk import origin_of
 from cpdsl.constraints.structures import STRUCTURES
@@ -34,12 +34,8 @@ def _read(call: tree.Call, decompositions: list[Decomposition], params: Params, 
         if str(node) not in names:
             if str(node) in findings.unread:
                 raise Skipped
-            of_mode = [
-                each.factors[each.modes.index(str(node))]
-                for each in decompositions
-                if str(node) in each.modes
-            ]
-            remedy = f"did you mean {of_mode[0]}?" if of_mode else suggest(str(node), names)
+            meant = factor_of_mode(str(node), decompositions)
+            remedy = f"did you mean {meant}?" if meant else suggest(str(node), names)
             remedy = remedy or f"The factors are {listing(names)}."
             raise mistake("not-a-factor", f"{node} is not a factor in any cp(...).", remedy, node.span)
     if factor == across:

@@ -10,8 +10,9 @@ from cpdsl import tree
 from cpdsl.errors import CpdslError
 from cpdsl.syntax.editing import in_text
 from cpdsl.syntax.editing.in_text import Attempts
-from cpdsl.syntax.editing.splices import NotHere, one_line
+from cpdsl.syntax.editing.splices import NotHere
 from cpdsl.syntax.editing.yaml_keys import YamlSplicer
+from cpdsl.syntax.lines import one_line
 from cpdsl.syntax.yaml_nodes import YamlScalar
 from cpdsl.syntax.yaml_writer import KeyPath, block_scalar, entries_of, quoted
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cpdsl import tree
 from cpdsl.syntax import parse_text, parse_yaml
+from cpdsl.syntax.lines import one_line
 from cpdsl.syntax.source import ModelSource
 
 
@@ -123,10 +124,6 @@ class Splicer:
         for at, (key, value) in enumerate(old.options):
             if replace(old, options=old.options[:at] + old.options[at + 1 :]) == new:
                 yield self.without_item(self.extent(key)[0], self.extent(value)[1], ",")
-
-
-def one_line(node: tree.Node) -> str:
-    return str(node).replace("\n   ", "")
 
 
 def _parts(node: tree.Node) -> tuple[object, ...]:
