@@ -16,6 +16,7 @@ from cpdsl.assess.fit import Excerpt, Fit
 from cpdsl.kernels.linalg import TINY, mttkrps
 from cpdsl.result.slices import by_column, multiply_out
 
+MATTERS = 0.02  # a gain, over the weakest component's size
 _CELLS = 12_000  # or a 500th of the tensor, up to twenty times this
 _POWER_STEPS = 3
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from cpdsl.assess.fit import Cause, Excerpt, Fit
 from cpdsl.assess.fluorescence import wavelengths
+from cpdsl.assess.lookahead import MATTERS
 from cpdsl.data.raman import band_middles
 from cpdsl.result import Edit
 from cpdsl.wording import listed
@@ -17,9 +18,9 @@ _RIDGE_MATTERS = 0.1  # the residual, over the weakest component
 _RIDGE = 3.0  # a band's mean square, over that of the cells beside it, and of those away from all bands
 
 
-def along_bands(fit: Fit, excerpt: Excerpt, matters: float) -> Iterator[Cause]:
+def along_bands(fit: Fit, excerpt: Excerpt) -> Iterator[Cause]:
     """Ridges in the residuals along the scatter bands."""
-    least = matters * fit.weakest
+    least = MATTERS * fit.weakest
     if not (found := wavelengths(fit)) or fit.loss < least:
         return
     emission, excitation, emitted, exciting = found

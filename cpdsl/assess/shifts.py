@@ -8,13 +8,14 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.components import named
 from cpdsl.assess.fit import Cause, Excerpt, Fit
-from cpdsl.assess.lookahead import WeightedAls
+from cpdsl.assess.lookahead import MATTERS, WeightedAls
 from cpdsl.constraints.shifted import can_shift
 from cpdsl.kernels.linalg import is_smooth, unit_columns
 from cpdsl.mode_kinds import kind_of
 from cpdsl.result import Edit, Finding
 
 _MOVED = 0.05  # of the weakest component's size; a shift by a third of a peak's standard deviation gives that
+_NEARLY_ALL = 0.9
 _MOST = 0.5  # of the residual
 _SWEEPS = 3
 _TWINS = 0.99  # the cosine of two spectra
@@ -60,15 +61,18 @@ def _let_vary(model: ir.Model, fit: Fit, mode: int) -> Edit:
 def shifts(model: ir.Model, fit: Fit, excerpt: Excerpt, rival: float | None) -> Iterator[Cause]:
     """What is left lies in the span of the spectra, so that profiles of each sample's own would remove it.
 
-    A shift can also look like a missing component, whose gain is `rival`: by its derivative, or because it
-    took a component from a weak compound. Then any shift that gains more counts, with the spectra refitted.
+    A shift can also split a compound in two, and leave a weak one in the residual. So where a missing
+    component has been found, whose gain is `rival`, the shift competes with its spectra refitted too.
     """
     loss, rank = excerpt.squares.sum(), fit.term.rank
-    least = max(min(_MOVED * fit.weakest, rival or np.inf), _MOST * loss)
+    # Real profiles always change a little, so less is enough only where that is nearly all of the residual.
+    enough = min(_MOVED * fit.weakest, max(MATTERS * fit.weakest, _NEARLY_ALL * loss), rival or np.inf)
+    least = max(enough, _MOST * loss)
     for mode in _moving_modes(fit) if loss > least else ():
-        if (spectrum := 3 - mode - fit.sample) in fit.noise.covariance:
+        spectra = excerpt.factors[spectrum := 3 - mode - fit.sample]
+        if spectrum in fit.noise.covariance:
             continue
-        spectra = excerpt.factors[spectrum]
+        may_be_split = rival and len(fit.term.factors[spectrum].parts) == 1
         weights, data, residual = (
             np.moveaxis(each, spectrum, -1).reshape(-1, len(spectra))
             for each in (excerpt.weights, excerpt.data, excerpt.residual)
@@ -77,11 +81,14 @@ def shifts(model: ir.Model, fit: Fit, excerpt: Excerpt, rival: float | None) -> 
         if (spare := als.spare(0, rank)) <= _MOST / 2:
             continue
         changes, _ = als.refitted(residual, start, 1, held=[1])
-        if (gain := loss - als.loss(residual - changes @ spectra.T) / spare) > least:
+        if (gain := loss - als.loss(residual - changes @ spectra.T) / spare) > max(least, rival or 0):
             sizes = (np.abs(changes) ** 2 * (weights @ np.abs(spectra) ** 2)).sum(axis=0)
             yield Cause(gain, _shifted(model, fit, mode, np.flatnonzero(sizes > 0.1 * sizes.max())))
-        if rival and gain <= rival and (gain := loss - als.left(data, start, _SWEEPS) / spare) > least:
-            yield Cause(gain, _shifted(model, fit, mode, ()))
+        elif may_be_split and (left := als.left(data, start, _SWEEPS) / spare) < _MOST * loss:
+            # What constraints on the spectra leave is no shift's fault.
+            gain = WeightedAls(excerpt.weights).left(excerpt.data, excerpt.factors, 2 * _SWEEPS) - left
+            if gain > _MOST * loss:
+                yield Cause(gain, _shifted(model, fit, mode, ()))
 
 
 def _shifted(model: ir.Model, fit: Fit, mode: int, moved: Any) -> Finding:

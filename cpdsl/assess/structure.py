@@ -12,15 +12,14 @@ from cpdsl import ir
 from cpdsl.assess import fluorescence, samples, scatter
 from cpdsl.assess.factors import geometry
 from cpdsl.assess.fit import Cause, Excerpt, Fit
-from cpdsl.assess.lookahead import Pattern, WeightedAls, sampled
+from cpdsl.assess.lookahead import MATTERS, Pattern, WeightedAls, sampled
 from cpdsl.assess.shifts import shifts
 from cpdsl.kernels.linalg import TINY, unit_columns
 from cpdsl.result import Edit, Finding
 from cpdsl.result.slices import as_cp, multiply_out
 from cpdsl.wording import counted
 
-MATTERS = 0.02  # of the weakest component's size
-_TRACE = 1e-4  # the same, for a component that stands quite alone in the residuals
+_TRACE = 1e-4  # in place of MATTERS, for a component that stands quite alone in the residuals
 _PATTERNED = 2.0  # a significance that noise does not reach
 _MOST = 0.5  # of the residual
 _NEARLY_ALL = 0.8
@@ -35,7 +34,7 @@ def cause_of_residuals(model: ir.Model, fit: Fit) -> tuple[list[Finding], bool]:
         return [], True
     excerpt = sampled(fit)
     (weights, residual), _ = as_cp([excerpt.weights, excerpt.residual], excerpt.factors, fit.sample)
-    causes = [*samples.strays(fit), *scatter.along_bands(fit, excerpt, MATTERS), *scatter.ridge(fit)]
+    causes = [*samples.strays(fit), *scatter.along_bands(fit, excerpt), *scatter.ridge(fit)]
     als = WeightedAls(weights)
     pattern = als.strongest_pattern(residual)
     if pattern.significance > 1 and fit.term.rank <= _HIGHEST_RANK:

@@ -66,7 +66,7 @@ def test_a_spike_is_named_with_its_cells(height, is_component):
     data[5, 30:33, 4] += height
     finding, mended = named_and_cleared("spike", labelled(data))
     assert finding.samples == ('s"5',) and bool(finding.components) == is_component
-    assert "emission 440, 445 and 450, excitation 280" in finding.text
+    assert "emission 440, 445 and 450 nm, excitation 280 nm" in finding.text
     assert mended.summary["tensors"]["X"]["missing"] == 3
     assert not is_component or finding.edits[0].text == "remove_spikes()"
 
@@ -157,6 +157,15 @@ def test_shifted_peaks():
     finding, _ = named_and_cleared("shifted", shifted_runs(), 2, "", modes=("run", "time", "wavelength"))
     assert (finding.mode, finding.components) == ("time", (1, 2))
     assert finding.edits[0].text == "shifted(B, across=A)"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_shift_that_takes_the_component_of_a_weak_compound(seed):
+    rng, times = np.random.default_rng(seed), np.arange(60.0)
+    spectra, scores = peaks(np.arange(20.0), [5, 14], 2), rng.uniform(0.3, 1, (14, 2)) * [1, 0.1]
+    runs = [(peaks(times, np.array([15, 45]) + rng.uniform(-3, 3), 4) * a) @ spectra.T for a in scores]
+    found = warned(fit(noisy(np.array(runs), 0.01), 2, "A >= 0, C >= 0", modes=("run", "j", "k")))
+    assert "rank-too-low" not in found and found["shifted"].edits[0].text == "shifted(B, across=A)"
 
 
 @pytest.mark.parametrize("statement", ["B = bspline(20) @ W", "fit(method=als)"])
