@@ -126,7 +126,9 @@ def _of_analyses(assessment: Assessment) -> Iterator[Finding]:
         yield Finding("split-half", message, "", "good")
     elif halves:
         message = f"Split-half validation failed: the halves do not all agree above {halves.threshold:g}."
-        yield Finding("split-half", message, "Try fewer components, or exclude outlying samples.")
+        is_short = any(each.code == "rank-too-low" for each in assessment.warnings)
+        remedy = f"Try {'more' if is_short else 'fewer'} components, or exclude outlying samples."
+        yield Finding("split-half", message, remedy)
 
 
 def _next_steps(assessment: Assessment, has_samples: bool) -> Iterator[Finding]:

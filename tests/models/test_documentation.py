@@ -50,6 +50,12 @@ def test_the_commands_of_the_chromatography_tutorial_run(tmp_path, monkeypatch):
     assert len(fitted.header) == 1 + 7 and np.allclose(again.cells[0], fitted.cells[-1], rtol=0.02, atol=100)
 
 
+def test_no_advice_on_a_rank_too_low_is_to_lower_it(examples):
+    text = (examples / "eem.cpd").read_text(encoding="utf-8").replace("rank=3", "rank=2")
+    verdict = str(cpdsl.parse(text, folder=examples).fit().verdict())
+    assert "validation failed" in verdict and "rank=3" in verdict and "fewer" not in verdict
+
+
 def test_every_link_between_the_pages_leads_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
