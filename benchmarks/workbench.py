@@ -1,10 +1,11 @@
 """Time the workbench in headless Chromium, from a key or the mouse to the frame that shows the answer.
 
-    python benchmarks/workbench.py FOLDER [--journey]
+    python benchmarks/workbench.py FOLDER [--work | --journey]
 
-FOLDER holds the port survey's raw files. It prints the table of docs/workbench.md, for that study and for
-2,000 simulated EEMs in files. With --journey it instead clicks its way from the raw folder to a validated
-six-component model and its OpenFluor file, and compares that with `cpdsl fit` and the published model.
+FOLDER holds the port survey's raw files. It prints the first table of docs/workbench.md, for that study and
+for 2,000 simulated EEMs in files, and with --work the second. With --journey it clicks its way from the raw
+folder to a validated six-component model and its OpenFluor file, and compares that with `cpdsl fit` and the
+published model.
 """
 
 import argparse
@@ -21,11 +22,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import psutil
 from browsing import Hand, launched
 from machine import ENVIRONMENT, hardware, table
 
 import cpdsl
 from cpdsl.data.raman import raman_peak
+from cpdsl.starter import from_data, from_template
 
 REPEATS, MANY = 5, 2000
 COMMAND = [sys.executable, "-m", "cpdsl"]
@@ -42,11 +45,13 @@ _ARM = """([kind, condition]) => {
 
 
 @contextmanager
-def opened(browser: object, path: Path) -> Iterator[Hand]:
+def opened(browser: object, path: Path, environment: dict[str, str] = ENVIRONMENT) -> Iterator[Hand]:
     command = [*COMMAND, "open", str(path), "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         try:
-            yield (hand := Hand(browser, server.stdout.readline().strip()))
+            hand = Hand(browser, server.stdout.readline().strip())
+            hand.process = psutil.Process(server.pid)
+            yield hand
             assert not hand.faults, hand.faults
             hand.page.context.close()
         finally:
@@ -114,6 +119,33 @@ def measure(browser: object, study: Path) -> None:
     print(f"{hardware()}\nLoad average {load:.1f} before and {os.getloadavg()[0]:.1f} after.")
 
 
+def costs(browser: object, model: Path) -> list[str]:
+    """Processor seconds of the server and its worker, with one BLAS thread and an empty cache."""
+    alone = {
+        "OPENBLAS_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": "1",
+        "CPDSL_CACHE": str(model.with_name(".cache")),
+    }
+    with opened(browser, model, ENVIRONMENT | alone) as hand:
+        totals = [0.0]
+        for selector in ("", "#actions .primary", "#actions .primary", "[data-format=xlsx] button"):
+            if "xlsx" in selector:
+                hand.click("#tabs button", "Share")
+            if selector:
+                hand.click(selector)
+            family = (hand.process, *hand.process.children(recursive=True))
+            totals.append(sum(sum(each.cpu_times()[:4]) for each in family))
+    return [f"{taken:.1f}" for taken in np.diff(totals)]
+
+
+def work(browser: object, study: Path) -> None:
+    from_data(str(study), first := study / "survey.cpd")
+    models = from_template("eem.cpd", study.with_name("eem")), first, simulate(study.with_name("many"))
+    rows = ("Starting, and reading the data", "The first fit", "The same fit again", "Export to Excel")
+    header = ("Processor seconds", "24 simulated EEMs", "Port survey", f"{MANY:,} simulated EEMs")
+    print(table(header, zip(rows, *(costs(browser, model) for model in models), strict=True)))
+
+
 def journey(browser: object, study: Path) -> None:
     import pandas as pd
 
@@ -160,6 +192,7 @@ def journey(browser: object, study: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--work", action="store_true")
     parser.add_argument("--journey", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, launched() as browser:
@@ -168,7 +201,7 @@ def main() -> None:
                 parents=True, exist_ok=True
             )
             shutil.copyfile(file, copy)
-        (journey if options.journey else measure)(browser, Path(name, "survey"))
+        (journey if options.journey else work if options.work else measure)(browser, Path(name, "survey"))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Workbench:
 
     def open(self, path: str, afresh: bool = False) -> None:
         """A model, a result, or data. A folder with just one model opens that, unless `afresh`."""
-        place = Path(os.path.abspath(os.path.expanduser(path)))
+        place = start.absolute(path)
         if not os.path.exists(place):
             raise mistake(
                 "file-not-found", f"There is no {place}.", "Name a folder of data, a model or a result."
@@ -54,7 +54,7 @@ class Workbench:
 
     def open_example(self, name: str, folder: str) -> None:
         """One that was copied there before is opened as it now is."""
-        model = Path(os.path.abspath(os.path.expanduser(folder)), f"{name}.cpd")
+        model = start.absolute(folder) / f"{name}.cpd"
         self._open_model(model if model.is_file() else starter.from_template(model.name, model.parent))
 
     def set_role(self, names: list[str], role: str) -> None:
@@ -64,7 +64,7 @@ class Workbench:
                 self.new = replace(self.new, study=study, mistakes=())
 
     def create(self, folder: str, name: str) -> None:
-        target, cache = Path(os.path.abspath(os.path.expanduser(folder)), name), ReadCache()
+        target, cache = start.absolute(folder) / name, ReadCache()
 
         def write(new: NewStudy, runtime: Runtime) -> None:
             warnings = new.write(target, cache, runtime)

@@ -20,6 +20,7 @@ from cpdsl.workbench.views import (
     data,
     fit,
     overlay,
+    scores,
     sharing,
     state,
     step_forms,
@@ -116,7 +117,7 @@ ACTIONS: Calls = _by_name(
 VIEWS = _by_name(
     *(data.sample_list, data.sample_view, data.companions, data.thumbnails, overlay.overlay),
     *(step_forms.step_list, controls.model_controls, controls.insertable),
-    *(fit.fit_view, fit.fit_figures, fit.scores, fit.fitted_sample),
+    *(fit.fit_view, fit.fit_figures, scores.scores, fit.fitted_sample),
     *(chromatogram.chromatogram, chromatogram.compound),
     *(comparison.scan_view, comparison.earlier_fits, sharing.share_view),
 )

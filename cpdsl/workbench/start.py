@@ -24,6 +24,10 @@ MODEL_ENDINGS = (".cpd", ".yaml", ".yml")
 _MOST_LISTED, _MOST_RECENT = 3000, 8
 
 
+def absolute(typed: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(typed)))
+
+
 def kind_of(path: Path) -> str:
     if os.path.isdir(path):
         return "result" if os.path.isfile(path / CONTENTS) else "folder"

@@ -59,3 +59,8 @@ def longest_axis(data: Dataset, mode: int) -> Axis:
 
 def options_of(call: tree.Call) -> dict[str, tree.Expression]:
     return {key.name: value for key, value in call.options}
+
+
+def call_named(file: tree.ModelFile, name: str) -> tree.Call | None:
+    """A statement that stands at most once, such as `fit(...)`."""
+    return next((s for s in file.statements if isinstance(s, tree.Call) and s.function.name == name), None)

@@ -1,6 +1,4 @@
-"""The intervals of whole runs. Each change is a new table, so no file is replaced and Undo finds the
-old one.
-"""
+"""The intervals of whole runs. Each change is a new table, so that Undo finds the old one."""
 
 import os
 from collections.abc import Sequence
@@ -16,19 +14,14 @@ from cpdsl.data.readers.intervals import MOST_RANK, read_interval_table
 from cpdsl.errors import mistake
 from cpdsl.store.user_files import create
 from cpdsl.syntax import editing
-from cpdsl.workbench.gestures import options_of
+from cpdsl.workbench.gestures import call_named, options_of
 
 if TYPE_CHECKING:
     from cpdsl.workbench.session import Session
 
 
-def _statement(file: tree.ModelFile) -> tree.Call | None:
-    calls = (each for each in file.statements if isinstance(each, tree.Call))
-    return next((call for call in calls if call.function.name == "intervals"), None)
-
-
 def table_named(file: tree.ModelFile) -> str:
-    given = options_of(call).get("at") if (call := _statement(file)) else None
+    given = options_of(call).get("at") if (call := call_named(file, "intervals")) else None
     return given.value if isinstance(given, tree.Text) else ""
 
 
@@ -87,13 +80,13 @@ def set_interval_rank(session: "Session", start: float, rank: str) -> None:
 
 
 def find_intervals(session: "Session") -> None:
-    if call := _statement(file := session.workspace.file):
+    if call := call_named(file := session.workspace.file, "intervals"):
         session.document.change(editing.set_option(file, call, "at", None).text)
 
 
 def _state(session: "Session", rows: np.ndarray) -> None:
     file, model = session.workspace.file, session.document.path
-    if (call := _statement(file)) is None:
+    if (call := call_named(file, "intervals")) is None:
         raise mistake("bad-edit", "The model no longer has intervals(...).", "Tick it on the Model screen.")
     if not (kept := sorted(row for row in rows.tolist() if row[0] < row[1])):
         raise mistake("bad-edit", "The last interval cannot be removed.", "Draw another first.")

@@ -9,7 +9,7 @@ from cpdsl.constraints.structures import STRUCTURES
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.syntax import editing
 from cpdsl.syntax.editing import parsed
-from cpdsl.workbench.gestures import Subject, options_of
+from cpdsl.workbench.gestures import Subject, call_named, options_of
 
 FILE = "FILE"  # stands in an offered statement for the known that a chosen file becomes
 
@@ -113,7 +113,7 @@ def rewrite_statement(subject: Subject, text: str, new: str) -> tree.ModelFile:
 def set_setting(subject: Subject, option: str, value: str | None) -> tree.ModelFile:
     """An option of `fit(...)`, which comes with its first and goes with its last."""
     file = subject.file
-    call = next((s for s in file.statements if isinstance(s, tree.Call) and s.function.name == "fit"), None)
+    call = call_named(file, "fit")
     if call is None:
         return file if value is None else editing.add(file, f"fit({option}={value})")
     if value is None and list(options_of(call)) == [option]:

@@ -22,7 +22,7 @@ from cpdsl.constraints.structures import STRUCTURES
 from cpdsl.data.readers.names import kind_of, sample_mode
 from cpdsl.errors import CpdslError
 from cpdsl.syntax import parse_text
-from cpdsl.workbench.gestures import options_of
+from cpdsl.workbench.gestures import call_named, options_of
 from cpdsl.workbench.gestures.statements import FILE, decompositions
 from cpdsl.workbench.prepared import tensors_of
 from cpdsl.workbench.session import Session
@@ -251,9 +251,7 @@ def model_controls(session: Session) -> dict[str, Any]:
         for name, statement in decompositions(file).items()
         if name in declared and len(statement.model.arguments) == len(declared[name].modes) > 1
     ]
-    settings = next(
-        (options_of(s) for s in file.statements if isinstance(s, tree.Call) and s.function.name == "fit"), {}
-    )
+    settings = options_of(call) if (call := call_named(file, "fit")) else {}
     return {
         "tensors": tensors,
         "couplings": list(_couplings(offer, tensors)),
