@@ -15,6 +15,7 @@ import numpy as np
 from cpdsl.data.readers.caching import active_cache
 from cpdsl.data.readers.context import Context, LoadRequest
 from cpdsl.data.readers.files import find_files
+from cpdsl.data.readers.spool import is_spooled_stack
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError, Diagnostic
 from cpdsl.provenance import file_hash, file_stamp
@@ -35,6 +36,11 @@ class CachedRead:
     @property
     def size(self) -> int:
         return sum(array.nbytes for array in _arrays(self.value))
+
+    @property
+    def is_spooled(self) -> bool:
+        """Whole runs in temporary files, which last as long as this does."""
+        return isinstance(self.value, Dataset) and is_spooled_stack(self.value.values)
 
     def is_current(self) -> bool:
         with suppress(CpdslError):
@@ -104,9 +110,9 @@ class ReadCache:
                 value, hashes, tuple(replace(w, span=None) for w in own.warnings), tuple(fresh.used)
             )
             is_on_disk = isinstance(value, Dataset) and not isinstance(value.values, np.ndarray)
-            if is_on_disk or stamps != _stamps(stamps):  # or written to while it was read
+            if (is_on_disk and not entry.is_spooled) or stamps != _stamps(stamps):  # or written to meanwhile
                 key = ""
-            elif is_slow and is_large:
+            elif is_slow and is_large and not is_on_disk:
                 disk_cache.save(key, (entry.value, entry.hashes, entry.warnings, entry.used_options))
         if key:
             self._keep(key, entry, min(MOST_BYTES, context.memory // 8) if context.memory else MOST_BYTES)
@@ -116,6 +122,8 @@ class ReadCache:
     def _keep(self, key: str, entry: CachedRead, room: int) -> None:
         with self._lock:
             self._entries.pop(key, None)
+            if entry.is_spooled:  # only the latest, or they would fill the disk
+                self._entries = {name: each for name, each in self._entries.items() if not each.is_spooled}
             self._entries[key] = entry
             while sum(each.size for each in self._entries.values()) > room:
                 del self._entries[next(iter(self._entries))]

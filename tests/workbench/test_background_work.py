@@ -3,16 +3,18 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
 from cpdsl import starter
+from cpdsl.data.readers import loading, spool
 from cpdsl.data.readers.caching import cached
 from cpdsl.data.readers.context import Context
 from cpdsl.runtime import Progress
 from cpdsl.workbench import calls
 from cpdsl.workbench.bench import Workbench
-from cpdsl.workspace import ReadCache
+from cpdsl.workspace import ReadCache, Workspace
 
 
 @pytest.fixture
@@ -99,3 +101,18 @@ def test_threads_that_want_the_same_files_share_one_read(tmp_path):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(ask, range(3))) == ["read"] * 3
     assert len(reads) == 1
+
+
+def test_runs_in_temporary_files_are_not_read_again_for_each_crop(example, monkeypatch):
+    model, written, spooled = example("whole_runs.cpd"), [], loading.spooled
+    in_memory = Workspace.open(model).prepared().datasets["X"].whole()
+    monkeypatch.setattr(spool, "MOST_HELD", 0)
+    monkeypatch.setattr(loading, "spooled", lambda block: written.append(block.name) or spooled(block))
+    workspace = Workspace.open(model)
+    for first in (1, 5):
+        cropped = workspace.with_text(model.read_text().replace('.csv")', f'.csv") | crop(time={first}:)'))
+        assert np.array_equal(cropped.prepared().datasets["X"].whole(), in_memory[:, first - 1 :])
+    assert len(written) == len(in_memory)
+    (model.parent / "data/gcms/run06.csv").unlink()
+    assert np.array_equal(workspace.prepared().datasets["X"].whole(), in_memory[:-1])
+    assert len(workspace.cache._entries) == 1

@@ -84,6 +84,10 @@ class _Stack:
         return values[rows_of(dimension, start, stop)] if dimension else values
 
 
+def is_spooled_stack(values: object) -> bool:
+    return isinstance(values, Stored) and isinstance(values.store, _Stack)
+
+
 def stacked_values(name: str, blocks: Sequence[Labelled], shape: tuple[int, ...]) -> Any:
     """Short blocks are padded with NaN. The stack stays on disk if they are there."""
     stack = _Stack(blocks, shape, np.result_type(float, *{block.values.dtype for block in blocks}))
