@@ -10,7 +10,7 @@ from cpdsl.engine.monitor import Monitor
 from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.agreement import agreeing, congruences, is_confirmed
-from cpdsl.engine.search.descent import Starts, descend, take
+from cpdsl.engine.search.descent import Starts, take
 from cpdsl.engine.search.exploration import Exploration
 from cpdsl.engine.search.finish import Finished, finish, restore_feasibility
 from cpdsl.engine.search.levelling import levelled, with_fitted_baselines
@@ -78,10 +78,6 @@ class _Search:
                 )
             assert starts
             while self._wants_more(starts):
-                if "past_the_floor" in self.plan.search.stages:
-                    starts = self._past_the_floor(starts)
-                    if not self._wants_more(starts):
-                        break
                 self.acted.add("more_starts")
                 numbers = range(len(starts), len(starts) + self.plan.search.starts)
                 starts = Starts.join([starts, self._round(surrogate, numbers).starts])
@@ -131,15 +127,6 @@ class _Search:
 
     def _costed(self, start: Starts) -> Starts:
         return replace(Starts.fresh(start.state), cost=self.exact.fresh_cost(start.state))
-
-    def _past_the_floor(self, starts: Starts) -> Starts:
-        """The best start goes on without the noise floor, in case its rest was a swamp."""
-        self.acted.add("past_the_floor")
-        search, best = replace(self.plan.search, resolution=0.0), starts.cost.argmin(0, keepdims=True)
-        problem = problem_of(replace(self.plan, search=search), [term.misfit for term in self.exact.data])
-        further = descend(problem, starts.take(best), search.tolerance, search.max_iterations, self.monitor)
-        has_gained = further.cost[0] < starts.cost.min() * (1 - search.same_cost)
-        return starts.improved(best, further) if has_gained else starts
 
     def _wants_more(self, starts: Starts) -> bool:
         """More starts cannot help a best one that ran out of iterations."""

@@ -124,12 +124,21 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
     if slices and slice_rule:
         _refuse_curves(mine, "keep one cross-product in all slices", "Use varies in place of parafac2.")
         structure = [BlockConstraint(view_of(slices), slice_rule)]
-        is_free = not mine and len(views) == 1 and views[0].is_bare and method in ("auto", "als")
+        rules = layers(unknown, direct, box) if mine else []
+        is_split = (
+            method == "auto" and not on_products and all(r.splits_by in ("entry", "column") for r in rules)
+        )
+        is_free = len(views) == 1 and views[0].is_bare and (is_split or (method == "als" and not mine))
         # The exact update treats every cell like the most precise one, so ADMM is quicker where precision
         # varies.
         if is_free and slice_rule.update and term.noise.cell_sd is None and not term.noise.follows_signal:
-            own_box = box if box.is_fixed.any() else None
-            return replace(block, update=cast(Update, slice_rule.update), own=own_box, slice_rule=slice_rule)
+            return replace(
+                block,
+                update=cast(Update, slice_rule.update),
+                own=padding if padding.is_fixed.any() else None,
+                admm_constraints=_block_constraints(unknown, rules, ()),
+                slice_rule=slice_rule,
+            )
 
     counts = [r for r in direct if _counts_atoms(r)] if has_row_map and method == "auto" else []
     if any(isinstance(r.rule, Sparse) and r.rule.along == "column" for r in counts) and box.allows_zero.all():

@@ -32,7 +32,7 @@ def is_plain(model: Model, blocks: Sequence[Block]) -> bool:
             block.own is None or (isinstance(block.own, Box) and block.own.is_uniform and block.own.is_cone)
         )
         for block in blocks
-        if not block.slice_rule
+        if block.admm_constraints or not block.slice_rule
     )
     return not (has_maps or has_rules or model.couplings or can_pool(model))
 

@@ -73,11 +73,8 @@ def has_one_minimum(model: Model, blocks: Sequence[Block]) -> bool:
     return len(blocks) == len(uses) == 1 and _is_convex(blocks[0])
 
 
-def _has_loose_profiles(model: Model, tensors: Sequence[PlannedTensor], blocks: Sequence[Block]) -> bool:
-    """Tied slices that direct fitting cannot take. Then the profiles of absent compounds never settle."""
-    is_plain = all(t.cells.weights is None and t.loss.is_quadratic and not t.added for t in tensors)
-    is_loose = any(block.is_tied and not (is_plain and block.update == "procrustes") for block in blocks)
-    return is_loose and model.settings.method == "auto"
+def _is_tied(model: Model, blocks: Sequence[Block]) -> bool:
+    return model.settings.method == "auto" and any(block.is_tied for block in blocks)
 
 
 def _is_random(model: Model, blocks: Sequence[Block], given: Sequence[Given]) -> bool:
@@ -108,14 +105,14 @@ def search_for(
 ) -> Search:
     _require_suitable_method(model, tensors, blocks)
     settings = model.settings
-    is_loose, is_multiset = _has_loose_profiles(model, tensors, blocks), _is_multiset(model, blocks, given)
-    usual = LIMITS.purest_starts + 2 * bool(relaxation) if is_loose else LIMITS.starts
+    is_tied, is_multiset = _is_tied(model, blocks), _is_multiset(model, blocks, given)
+    usual = LIMITS.purest_starts + 2 * bool(relaxation) if is_tied else LIMITS.starts
     starts = _starts(model, blocks, given, usual, steps)
     stages = _stages(model, tensors, blocks, given, relaxation, starts)
     for group, names in stages.items():
         steps += (Decision(f"{group.removesuffix('s').capitalize()} ({n})", *STAGES[n]) for n in names)
-    has_floor = is_loose or is_multiset
-    same_cost, resolution = _noise_floor(model, blocks, is_loose) if has_floor else (LIMITS.same_cost, 0.0)
+    has_floor = is_tied or is_multiset
+    same_cost, resolution = _noise_floor(model, blocks, is_tied) if has_floor else (LIMITS.same_cost, 0.0)
     return Search(
         starts,
         settings.seed,
@@ -147,14 +144,14 @@ def _starts(
     return starts
 
 
-def _noise_floor(model: Model, blocks: Sequence[Block], is_loose: bool) -> tuple[float, float]:
+def _noise_floor(model: Model, blocks: Sequence[Block], is_tied: bool) -> tuple[float, float]:
     """`Search.same_cost` and `Search.resolution`, from the share of the cost that one cell's noise has.
 
     Each free entry takes up about that much, so starts that differ by half of it all fit better than the
     truth.
     """
     share = 1 / max(sum(term.data.survey.observed for term in model.terms), LIMITS.fewest_cells)
-    free = is_loose * sum(math.prod(b.shape) for b in blocks if b.slices > 1 and b.update != "alignment")
+    free = is_tied * sum(math.prod(b.shape) for b in blocks if b.slices > 1 and b.update != "alignment")
     same_cost = float(np.clip(free * share / 2, LIMITS.same_profiles, 0.1))
     return same_cost, share * min(1, model.settings.tolerance / Settings().tolerance)
 
@@ -178,9 +175,8 @@ def _stages(
     has_surrogate = is_compressed or is_majorised or has_counts
 
     has_slices, is_shifted = any(block.slices > 1 for block in blocks), "alignment" in updates
-    is_loose, is_multiset = _has_loose_profiles(model, tensors, blocks), _is_multiset(model, blocks, given)
-    has_floor = is_loose or is_multiset
-    has_gaps = any(term.data.survey.observed < term.data.cells for term in model.terms)
+    is_tied, is_multiset = _is_tied(model, blocks), _is_multiset(model, blocks, given)
+    has_floor = is_tied or is_multiset
 
     may_spare = is_auto and not has_slices and settings.tolerance >= Settings().tolerance
     may_spare &= all(factor.unknowns for term in model.terms for factor in term.factors)
@@ -214,6 +210,9 @@ def _stages(
         },
         "refiners": {
             "reinitialise_dead": is_auto and bool(given),
+            "flip_signs": is_random
+            and "procrustes" in updates
+            and not all(block.sign for block in blocks if block.slices == 1),
             "redraw_each": is_random and starts > 1 and not is_multiset,
             "redraw_weakest": is_random,
             "swap_atoms": "pursuit" in updates and not given,
@@ -229,7 +228,6 @@ def _stages(
         },
         "checks": {
             "check_surrogate": is_auto and starts > 1 and has_surrogate,
-            "past_the_floor": is_loose and not is_shifted and has_gaps and settings.starts is None,
             "more_starts": is_auto and starts > 1 and settings.starts is None,
         },
     }

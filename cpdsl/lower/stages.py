@@ -33,7 +33,7 @@ STAGES: dict[str, tuple[str, str]] = {
         "That finds a weak component as readily as a strong one.",
     ),
     "slice_eigenvectors": (
-        "Half of the starts (all of a relaxed fit) begin with positive scores, and with spectra from the "
+        f"{LIMITS.algebraic_share:.0%} of the starts begin with positive scores, and with spectra from the "
         "eigenvectors of a random mixture of the slices' cross-products.",
         "Scores of mixed sign are a common false minimum.",
     ),
@@ -103,6 +103,11 @@ STAGES: dict[str, tuple[str, str]] = {
         "Their time then does not grow with the slices' length.",
     ),
     "reinitialise_dead": ("A component that has vanished is drawn again.", "It would stay at zero."),
+    "flip_signs": (
+        f"If scores of the other sign would remove over {LIMITS.idle_share:.0%} of a start's cost, they "
+        "take it.",
+        "The starts have positive scores, and a sweep seldom takes one through zero.",
+    ),
     "redraw_each": (
         "If starts agree on the best cost but not on the components, each component of the best (up to "
         f"{LIMITS.batch}) is dropped in turn. One that is not missed is drawn again; each is, if most "
@@ -145,10 +150,6 @@ STAGES: dict[str, tuple[str, str]] = {
         f"repeated: on cores {LIMITS.larger_core} times as long unless gaps were filled in, and then on the "
         "data itself. The best start so far stands unless it is beaten.",
         "Starts that agree on another problem confirm nothing.",
-    ),
-    "past_the_floor": (
-        "While the best start is unconfirmed, it goes on without the noise floor before more are run.",
-        "With cells missing, PARAFAC2 can creep for a long time far above its minimum.",
     ),
     "more_starts": (
         f"Until {LIMITS.confirming} starts agree on the best fit, more are run, up to "

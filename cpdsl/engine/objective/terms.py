@@ -32,6 +32,8 @@ def data_term(tensor: PlannedTensor, misfit: Misfit) -> "DataTerm":
 
 
 class DataTerm:
+    rotating_mode: int | None = None  # its factor is known only up to a rotation of its rows
+
     def __init__(self, tensor: PlannedTensor, misfit: Misfit) -> None:
         self.tensor, self.misfit, self._current = tensor, misfit, misfit
         self.weight = tensor.weight * misfit.gain

@@ -5,28 +5,35 @@ from the other factors, so starts carry the rank × rank matrix F alone, and a s
 the slices' length.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
+from cpdsl.constraints.box import OPEN, Box
 from cpdsl.constraints.cross_product import SharedCrossProduct, cross_product_root
 from cpdsl.constraints.slices import by_slice, end_to_end
 from cpdsl.engine.memo import Memo
 from cpdsl.engine.monitor import Monitor
 from cpdsl.engine.objective.terms import DataTerm
-from cpdsl.engine.objective.views import State
+from cpdsl.engine.objective.views import Duals, State
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.search.descent import Starts, descend
+from cpdsl.engine.search.descent import Starts, descend, stack, take
 from cpdsl.engine.tensor.misfit import Misfit
 from cpdsl.engine.tensor.mttkrp import Compressed
 from cpdsl.engine.updates import update_for
 from cpdsl.kernels.linalg import TINY, adjoint, khatri_rao, nearest_orthonormal, orientation
+from cpdsl.kernels.parafac2_step import parafac2_step
 from cpdsl.plan import Block, Given, Slot, View
 
 SCORES, SQUARE, SHARED = range(3)  # the modes of the projected slices
+LARGEST_JACOBIAN = (
+    500_000  # entries for one start; beyond that a step costs more than the sweeps that it saves
+)
+FIRST_DAMPING = 0.003
+_DAMPING, _COST, _PROJECTED = (("", kind) for kind in ("damping", "cost", "projected"))
 
 
 class DirectFitting:
@@ -42,16 +49,39 @@ class DirectFitting:
             if block.slices > 1 and part:
                 self._sliced.append(projected := _ProjectedTerm(part, block))
                 is_free = isinstance(block.slice_rule, SharedCrossProduct) and not block.slice_rule.fixed
-                is_free &= "direct_fitting" in problem.search.stages and part is term
+                is_free &= (
+                    "direct_fitting" in problem.search.stages and part is term and not block.admm_constraints
+                )
                 if is_free and misfit.cells.weights is None and not misfit.is_majorised:
                     terms[at] = self._projected[block.variable] = projected
                     updates[place] = update_for(projected.square, update.search)
         self._whole, self._small = problem, Problem(updates, terms, problem.balances)
         self.is_direct = bool(self._projected)
+        for term in self._projected.values():
+            self._small = _Stepping(self._small, term) if _Stepping.suits(self._small, term) else self._small
 
     def guesses(self, generators: Sequence[np.random.Generator]) -> list[Given]:
         """Starting values from the data, one from each generator."""
         return [guess for term in self._sliced for guess in term.guesses(generators)]
+
+    def with_better_signs(self, state: State) -> tuple[State, np.ndarray]:
+        """Also gives what each start gains by them."""
+        gains, free = (
+            np.zeros(len(next(iter(state.values())))),
+            {
+                u.block.variable
+                for u in self._small.updates
+                if not u.block.own and not u.block.admm_constraints
+            },
+        )
+        for name, term in self._projected.items():
+            view = next(slot.view for slot in term.tensor.slots if slot.mode == SCORES)
+            if view.is_bare and (scores := view.variables[0]) in free:
+                signs, gain = term.misfit.better_signs(
+                    term.factors(state | {name: term.root_of(state[name])})
+                )
+                state, gains = state | {scores: state[scores] * signs}, gains + term.weight * gain
+        return state, gains
 
     def descend(
         self, starts: Starts, tolerance: float, limit: int, monitor: Monitor, to_beat: float = np.inf
@@ -64,11 +94,77 @@ class DirectFitting:
             self._small, replace(starts, state=starts.state | squares), tolerance, limit, monitor, to_beat
         )
         state = ended.state | {name: term.whole(ended.state) for name, term in self._projected.items()}
-        return replace(ended, state=state, cost=self._whole.fresh_cost(state, ended.duals))
+        duals = {key: values for key, values in ended.duals.items() if key[0] in state}
+        return replace(ended, state=state, cost=self._whole.fresh_cost(state, duals), duals=duals)
+
+
+class _Stepping(Problem):
+    """Each sweep begins with a Gauss-Newton step, since sweeps alone creep along mixings of the spectra.
+
+    Its damping, and the cost and projected slices of the last sweep, are kept among the duals.
+    """
+
+    def __init__(self, problem: Problem, term: "_ProjectedTerm") -> None:
+        super().__init__(problem.updates, [term])
+        self.search = replace(self.search, descent=tuple(s for s in self.search.descent if s != "momentum"))
+        self.term = term
+        self.names = [slot.view.variables[0] for slot in sorted(term.tensor.slots, key=lambda s: s.mode)]
+        own = {update.block.variable: update.block.own for update in self.updates}
+        self.boxes = [box if isinstance(box := own[name], Box) else None for name in self.names]
+
+    @staticmethod
+    def suits(problem: Problem, term: "_ProjectedTerm") -> bool:
+        blocks, rank = [update.block for update in problem.updates], term.tensor.rank
+        slices, _, channels = term.misfit.slices.shape
+        return (
+            len(problem.terms) == 1
+            and len(term.views) == len(blocks) == 3
+            and all(view.is_bare for view in term.views)
+            and 1 < rank <= channels
+            and slices * rank**4 <= LARGEST_JACOBIAN
+            and np.isrealobj(term.misfit.slices)
+            and not (
+                problem.search.is_named_method or any(b.is_complex or b.admm_constraints for b in blocks)
+            )
+            and all(isinstance(block.own or OPEN, Box) for block in blocks)
+        )
+
+    def sweep(self, state: State, duals: Duals, frozen: Collection[str] = ()) -> State:
+        if _COST not in duals:
+            swept, found = self._swept(state)
+            duals.update(found | {_DAMPING: np.full(len(found[_COST]), FIRST_DAMPING)})
+            return swept
+        swept, found = self._swept(self._stepped(state, duals[_PROJECTED], duals[_DAMPING]))
+        has_failed = ~(found[_COST] <= duals[_COST])
+        if len(failed := np.flatnonzero(has_failed)):
+            again, refound = self._swept(take(state, failed))
+            order = np.where(
+                has_failed, len(has_failed) + has_failed.cumsum() - 1, np.arange(len(has_failed))
+            )
+            swept, found = take(stack([swept, again]), order), take(stack([found, refound]), order)
+        duals.update(found | {_DAMPING: np.clip(duals[_DAMPING] * np.where(has_failed, 10, 0.2), 1e-10, 10)})
+        return swept
+
+    def cost(self, state: State, duals: Duals | None = None) -> np.ndarray:
+        return duals[_COST] if duals and _COST in duals else super().cost(state)
+
+    def _swept(self, state: State) -> tuple[State, Duals]:
+        swept = super().sweep(state, {})
+        return swept, {_COST: super().cost(swept), _PROJECTED: self.term.misfit.projected}
+
+    def _stepped(self, state: State, projected: np.ndarray, damping: np.ndarray) -> State:
+        factors = self.term.factors(state)
+        held = [
+            None if box is None else (factor <= box.lower) | (factor >= box.upper)
+            for factor, box in zip(factors, self.boxes, strict=True)
+        ]
+        moved = parafac2_step(factors, projected, self.term.misfit.basis, damping, held[SCORES], held[SHARED])
+        return dict(zip(self.names, moved, strict=True))
 
 
 class _ProjectedTerm(DataTerm):
     misfit: "_Slices"
+    rotating_mode = SQUARE
 
     def __init__(self, term: DataTerm, block: Block) -> None:
         shape = block.shape[0], block.shape[0]
@@ -107,7 +203,7 @@ class _Slices(Misfit):
 
     def __init__(self, misfit: Misfit, count: int) -> None:
         self.cells, self.tasks, self.total, self.gain = misfit.cells, misfit.tasks, misfit.total, misfit.gain
-        core, (_, self._basis) = misfit.as_tucker()
+        core, (_, self.basis) = misfit.as_tucker()
         self.slices = core.reshape(count, -1, core.shape[1])
 
     @cached_property
@@ -118,14 +214,32 @@ class _Slices(Misfit):
     def projections(self, factors: Sequence[np.ndarray], slices: np.ndarray) -> np.ndarray:
         """The best ones, as `[start, slice, row of the square, row of the slice]`."""
         scores, square, shared = factors
-        shared = shared.conj() if self._basis is None else shared.conj() @ self._basis.T
+        shared = shared.conj() if self.basis is None else shared.conj() @ self.basis.T
         rhs = (shared @ slices.reshape(-1, slices.shape[2]).T).reshape(*scores.shape, -1)
         rhs = (rhs * scores.conj()[..., None]).reshape(*square.shape[:2], -1)
         return nearest_orthonormal(by_slice(adjoint(square) @ rhs, len(slices)))
 
     def majorised(self, factors: Sequence[np.ndarray]) -> Misfit:
-        projected = _TensorOfEachStart(self.projections(factors, self.r_factors).conj() @ self.r_factors)
-        return Misfit(self.cells, self.tasks, Compressed(projected, [None, None, self._basis]))
+        self.projected = self.projections(factors, self.r_factors).conj() @ self.r_factors
+        values = Compressed(_TensorOfEachStart(self.projected), [None, None, self.basis])
+        return Misfit(self.cells, self.tasks, values)
+
+    def better_signs(self, factors: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """For the scores, with at most one change in each slice; and the gain of each start.
+
+        With its best projection, a slice X with the model M costs ‖X‖² + ‖M‖² − 2 ‖M Xᴴ‖, a nuclear norm.
+        """
+        scores, square, shared = factors
+        signs = 1 - 2 * np.eye(len(scores[0]) + 1, len(scores[0]), -1)
+        seen = (shared if self.basis is None else shared @ adjoint(self.basis))[:, None] @ adjoint(
+            self.r_factors
+        )
+        crossed, gram, costs = seen @ adjoint(seen), (shared @ adjoint(shared))[:, None], []
+        for trial in signs:
+            left = ((scores.mT * trial)[..., None] * square[:, None]).mT
+            overlaps = np.sqrt(np.linalg.eigvalsh(left @ crossed @ adjoint(left)).clip(0)).sum(axis=-1)
+            costs.append(np.vecdot(left, left @ gram).real.sum(axis=-1) - 2 * overlaps)
+        return signs[np.argmin(costs, axis=0)].mT, (costs[0] - np.min(costs, axis=0)).sum(axis=-1)
 
     def diagonalisers(self, rank: int, generators: Sequence[np.random.Generator]) -> np.ndarray:
         """Shared factors that make the mean cross-product of the slices, and a random mixture, diagonal.
@@ -137,7 +251,7 @@ class _Slices(Misfit):
         mixing = np.array([rng.standard_normal(len(whitened)) for rng in generators])
         _, axes = np.linalg.eigh(np.tensordot(mixing, adjoint(whitened) @ whitened, 1))
         shared = adjoint(axes) @ (lengths[:rank, None] * right[:rank])
-        shared = shared if self._basis is None else shared @ self._basis
+        shared = shared if self.basis is None else shared @ self.basis
         return shared * orientation(shared)
 
 

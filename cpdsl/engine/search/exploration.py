@@ -11,7 +11,7 @@ from cpdsl.engine.search.atom_search import swap_atoms
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts
 from cpdsl.engine.search.initialisers import gevd, given_values, purest_rows, slice_eigenvectors
-from cpdsl.engine.search.redraw import redraw_each, redraw_weakest, reinitialise_dead
+from cpdsl.engine.search.redraw import flip_signs, redraw_each, redraw_weakest, reinitialise_dead
 from cpdsl.engine.search.relaxed_fit import relaxed_fit
 from cpdsl.engine.search.starting_points import random_state
 from cpdsl.plan import Plan
@@ -25,6 +25,7 @@ STAGES: dict[str, Callable[[Batch, Starts], Starts]] = {
         given_values,
         relaxed_fit,
         reinitialise_dead,
+        flip_signs,
         redraw_each,
         redraw_weakest,
         swap_atoms,

@@ -26,10 +26,7 @@ def gevd(batch: Batch, starts: Starts) -> Starts:
 def slice_eigenvectors(batch: Batch, starts: Starts) -> Starts:
     if batch.relaxed and not batch.is_relaxed:
         return starts
-    is_alone = "purest_rows" not in batch.plan.search.stages
-    generators = batch.share(
-        1 if batch.plan.given or (batch.is_relaxed and is_alone) else LIMITS.informed_share
-    )
+    generators = batch.share(1 if batch.plan.given else LIMITS.algebraic_share)
     guesses = batch.fitting.guesses(generators)
     first = take(starts.state, np.arange(len(generators)))
     return beginning_with(with_values(batch.problem, guesses, first) if guesses else {}, starts)

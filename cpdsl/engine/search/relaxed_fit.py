@@ -105,7 +105,9 @@ class _RelaxedSearch:
         """To the real problem, with the components of the best in the order that suits it."""
         batch, relaxed, families = self.batch, self.relaxed, self.relaxation.families
         state = take(self.starts.state, np.arange(len(solved)))
-        factors = with_likely_profiles(relaxed, solved.state, relaxed.variables)
+        factors = with_likely_profiles(
+            relaxed, solved.state, set(relaxed.variables) - set(self.warm_start.split)
+        )
         warm = self.warm_start(factors, state)
         if "permutation_search" not in batch.plan.search.stages:
             return warm

@@ -11,6 +11,7 @@ import numpy as np
 from cpdsl.engine.objective.views import CLOSING, Duals, State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.spare import has_spare
+from cpdsl.engine.updates.admm import Admm
 from cpdsl.thresholds import LIMITS
 
 
@@ -19,7 +20,7 @@ class Resting:
         self.problem, self.search, self.has_spare = problem, problem.search, has_spare
         self.is_finish = tolerance <= self.search.tolerance
         self.feasible = max(0.01 * tolerance**0.5, 1e-10)  # the gap of ADMM that counts as closed
-        has_admm = any(update.block.admm_constraints for update in problem.updates)
+        has_admm = any(isinstance(update, Admm) for update in problem.updates)
         self.has_open_gaps = has_admm and self.search.resolution > 0
         # With its gaps open ADMM's cost wavers by this share, and that alone must not stop the momentum.
         self.wavering = LIMITS.ranked * self.has_open_gaps

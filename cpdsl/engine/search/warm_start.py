@@ -1,11 +1,15 @@
 """Warm starts: the nearest point of the real problem to each solution of the relaxed one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cpdsl.engine.objective.terms import DataTerm, Proximity, Summand
 from cpdsl.engine.objective.views import Duals, State, evaluate
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.starting_points import HOLDING_WEIGHT, held_at, size_at
+from cpdsl.engine.updates.base import Update
+from cpdsl.engine.updates.parafac2 import Procrustes, SplitProcrustes
 from cpdsl.kernels.linalg import column_norms, orientation, unit_columns
 from cpdsl.plan import Relaxation
 from cpdsl.thresholds import LIMITS
@@ -37,6 +41,12 @@ class WarmStart:
         held = [view for name, view in self.views.items() if self.trust[name] == 1]
         held += [view for views in self.soft_couplings for view in views]
         self.held = {name for view in held for name in view.variables}
+        # The descent itself draws these profiles to their rules, each as firmly as the data hold it.
+        split = {u.block.variable for u in problem.updates if isinstance(u, SplitProcrustes)}
+        self.split = {name: own for name, view in self.views.items() for own in split & set(view.variables)}
+        self.updates = [
+            Procrustes(u.block, u.search) if u.block.variable in split else u for u in problem.updates
+        ]
 
     def __call__(self, factors: State, state: State, rng: np.random.Generator | None = None) -> State:
         """With `rng`, signs that no single column's rules decide are drawn at random."""
@@ -49,7 +59,7 @@ class WarmStart:
             self._choose_signs(factors, gains, state)
         earlier, duals = np.zeros(()), Duals()
         for _ in range(LIMITS.warm_rounds):
-            state = self._approach(self._targets(factors, gains), state, duals)
+            state = self._approach(self._targets(factors, gains), state, duals, self.updates)
             misses = []
             for name, view in self.views.items():
                 reached = evaluate(view, state)
@@ -74,7 +84,7 @@ class WarmStart:
                 )
         return targets
 
-    def _approach(self, targets: State, state: State, duals: Duals) -> State:
+    def _approach(self, targets: State, state: State, duals: Duals, updates: Sequence[Update]) -> State:
         total = self.problem.total
         terms: list[Summand] = [
             held_at(view, targets[n], total * self.trust[n]) for n, view in self.views.items()
@@ -83,13 +93,15 @@ class WarmStart:
             Proximity(left, right, HOLDING_WEIGHT * total / left.shape[1])
             for left, right in self.soft_couplings
         ]
-        return Problem(self.problem.updates, terms).sweep(state, duals)
+        state = state | {variable: targets[name] for name, variable in self.split.items()}
+        return Problem(updates, terms).sweep(state, duals)
 
     def _choose_signs(self, factors: State, gains: State, state: State) -> None:
         targets = self._targets(factors, gains)
         preference = {name: np.zeros(()) for name in self.views}
         for sign in (1, -1):
-            reached = self._approach({name: sign * target for name, target in targets.items()}, state, {})
+            signed = {name: sign * target for name, target in targets.items()}
+            reached = self._approach(signed, state, {}, self.problem.updates)
             for name, view in self.views.items():
                 cosine = np.vecdot(unit_columns(targets[name]), unit_columns(evaluate(view, reached))).real
                 preference[name] = preference[name] + cosine[..., None]

@@ -7,7 +7,7 @@ from cpdsl.engine.updates.fista import Fista, ProximalGradient
 from cpdsl.engine.updates.gauss_newton import GaussNewton
 from cpdsl.engine.updates.hals import Hals, PairwiseExchange
 from cpdsl.engine.updates.least_squares import LeastSquares, ProjectedLeastSquares
-from cpdsl.engine.updates.parafac2 import Procrustes
+from cpdsl.engine.updates.parafac2 import Procrustes, SplitProcrustes
 from cpdsl.engine.updates.pursuit import Pursuit
 from cpdsl.plan import Block, Search
 
@@ -26,5 +26,7 @@ _UPDATES: dict[str, type[Update]] = {
 
 
 def update_for(block: Block, search: Search) -> Update:
+    if block.update == "procrustes" and block.admm_constraints:
+        return SplitProcrustes(block, search)
     inner = _UPDATES[block.update](block, search)
     return Admm(block, search, inner) if block.admm_constraints else inner
