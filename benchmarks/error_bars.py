@@ -13,6 +13,7 @@ from machine import table
 from scipy.optimize import linear_sum_assignment
 
 import cpdsl
+from cpdsl.assess.chemistry import fmax
 
 NONNEGATIVE = "A >= 0, B >= 0, C >= 0\n"
 SHAPE = (12, 30, 16)
@@ -229,9 +230,9 @@ CASES = {
 }
 
 
-def fitted(problem, seed):
+def fitted(problem, seed, modes=("sample", "time", "wavelength")):
     names = "ABC"[: len(problem.factors)]
-    modes = ", ".join(("sample", "time", "channel")[: len(names)])
+    modes = ", ".join(modes[: len(names)])
     text = f"tensor X({modes}){problem.steps}\nX ~ cp({', '.join(names)}, rank=3){problem.added}\n"
     model = cpdsl.parse(f"{text}{problem.statements}uncertainty(X)\nfit(seed={seed}, starts=4)\n")
     return model.fit(data={"X": problem.data, **problem.others})
@@ -274,6 +275,18 @@ def z_scores(problem, seed):
         values, sd = np.asarray(result[name]), result.extras[f"uncertainty/{name}"]
         is_free = sd > 1e-7 * np.abs(values).max()
         found["scores" if name == "A" else "loadings"].append((values - true)[is_free] / sd[is_free])
+    if "uncertainty/areas" in result.extras:
+        true = truth[0] * np.trapezoid(truth[1], axis=-2) * truth[2].sum(axis=0)
+        found["areas"].append(
+            ((result.tables["areas"].cells - true) / result.extras["uncertainty/areas"]).ravel()
+        )
+        if not problem.parameters and truth[1].ndim == 2 and "time" not in problem.statements + problem.added:
+            eems = fitted(problem, seed, ("sample", "emission", "excitation"))
+            scores, *loadings = as_reported(problem.factors, [np.asarray(eems[name]) for name in names])[0]
+            true = fmax([scores, *loadings])
+            found["Fmax"].append(
+                ((eems.tables["fmax"].cells - true) / eems.extras["uncertainty/fmax"]).ravel()
+            )
     for word, true in problem.parameters.items():
         rows = [cells for _, cells in result.tables["parameters"].lines() if cells[0].startswith(word)]
         _, values, sd = zip(*rows, strict=True)
@@ -294,7 +307,7 @@ def main():
     parser.add_argument("words", nargs="*", help="only the cases whose name holds one of these")
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=40)
-    options, kinds = parser.parse_args(), ("scores", "loadings", "parameters")
+    options, kinds = parser.parse_args(), ("scores", "loadings", "parameters", "areas", "Fmax")
     print(table(["Case", *map(str.capitalize, kinds)], []).rstrip())
     for name in (name for name in CASES if not options.words or any(word in name for word in options.words)):
         shares = coverage(name, range(options.seed, options.seed + options.seeds))

@@ -22,6 +22,25 @@ def fmax(factors: Sequence[np.ndarray], sample_mode: int = 0) -> np.ndarray:
     return signal
 
 
+def amount_weights(result: Result, tensor: FittedTensor) -> dict[int, np.ndarray]:
+    """By mode, `[slice, row, column]`: the sums of loadings by which a score becomes an area or Fmax."""
+    roles, found = tensor.roles, {}
+    for mode, factor in enumerate(result.factors(tensor.name)):
+        factor = factor.reshape(-1, *factor.shape[-2:])
+        weights = 1.0 * ~np.isnan(factor)
+        if roles.time is None:
+            weights *= np.arange(factor.shape[1])[:, None] == _peak_rows(factor)[:, None]
+        elif mode == roles.time:
+            axes = getattr(result[tensor.factor_names[mode]], "slice_axes", [tensor.axes[mode]])
+            for own, axis in zip(weights, axes, strict=True):  # the trapezoidal rule
+                if len(rows := np.flatnonzero(own.any(axis=1))):
+                    times = np.pad(axis.positions[rows], 1, "edge")
+                    own[rows] *= (times[2:] - times[:-2])[:, None] / 2
+        found[mode] = weights
+    del found[roles.sample]
+    return found
+
+
 def by_component(mode: str, axis: Axis, cells: np.ndarray, title: str, note: str) -> Table:
     header = (mode, *(f"component {number + 1}" for number in range(cells.shape[1])))
     return Table(header, axis.names(), cells, title, note)
@@ -78,17 +97,14 @@ def _fluorescence(tensor: FittedTensor, factors: list[np.ndarray]) -> dict[str, 
 def _elution(result: Result, tensor: FittedTensor, factors: list[np.ndarray]) -> dict[str, Table]:
     sample, time, spectrum = tensor.roles.sample, tensor.roles.time, tensor.roles.spectrum
     assert time is not None and spectrum is not None
-    is_sliced = factors[time].ndim == 3
-    if is_sliced:
-        profiles = [(matrix.values, matrix.rows.positions) for matrix in result[tensor.factor_names[time]]]
-    else:
-        profiles = [(factors[time], tensor.axes[time].positions)]
-    areas, apexes = [], []
-    for profile, times in profiles:
-        measured = ~np.isnan(profile[:, 0])
-        areas.append(np.trapezoid(profile[measured], times[measured], axis=0))
-        apexes.append(times[_peak_rows(profile)])
-    totals = factors[sample] * np.array(areas) * np.nansum(factors[spectrum], axis=0)
+    is_sliced, totals = factors[time].ndim == 3, factors[sample]
+    for mode, weights in amount_weights(result, tensor).items():
+        totals = totals * np.nansum(weights * factors[mode], axis=1)
+    axes = result[tensor.factor_names[time]].slice_axes if is_sliced else [tensor.axes[time]]
+    apexes = [
+        axis.positions[rows]
+        for axis, rows in zip(axes, np.atleast_2d(_peak_rows(factors[time])), strict=True)
+    ]
     # A profile means little in a sample that lacks the compound, so each apex is the richest sample's.
     richest = _peak_rows(totals) if is_sliced else 0
     places = {

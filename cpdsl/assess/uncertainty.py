@@ -1,11 +1,13 @@
 """`uncertainty(X)`, and the errors of parameters: what a result keeps and says of them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cpdsl import ir
+from cpdsl.assess.chemistry import amount_weights
 from cpdsl.assess.parameters import fitted_parameters, parameter_table
 from cpdsl.assess.precision import precision_findings
 from cpdsl.assess.reactions import open_steps
@@ -24,6 +26,7 @@ from cpdsl.solution import Solution
 from cpdsl.thresholds import LIMITS
 
 if TYPE_CHECKING:
+    from cpdsl.uncertainty.amounts import Amount
     from cpdsl.uncertainty.estimation import Errors
 
 _KEPT = "uncertainty()"  # among the memories, where no tensor can have this name
@@ -49,7 +52,8 @@ def with_uncertainty(
             raise KeyboardInterrupt
         needed = 8 * LIMITS.error_copies * sum(term.data.cells for term in model.terms)
         require_memory(model.terms[0], needed, memory, "errors weigh every cell by itself")
-        errors = errors_of(solution, names, stated, samples, 0.0 if asked else LIMITS.unasked_work)
+        work, amounts = (0.0, dict(_amounts(result, solution))) if asked else (LIMITS.unasked_work, {})
+        errors = errors_of(solution, names, stated, samples, work, amounts=amounts)
     except CpdslError as error:
         reason, remedy = error.diagnostics[0].message, error.diagnostics[0].remedy
     except np.linalg.LinAlgError:
@@ -85,6 +89,21 @@ def with_errors_of_scores(projected: Result, model: ir.Model, solution: Solution
     return _with_errors(_with_parameters(projected, model, solution, errors), errors)
 
 
+def _amounts(result: Result, solution: Solution) -> Iterator[tuple[str, "Amount"]]:
+    """By the name of their table."""
+    from cpdsl.uncertainty.amounts import Amount
+
+    assert solution.optimum
+    for term in solution.optimum.model.terms:
+        whole = result.tensors[term.name]
+        for place, tensor in enumerate(whole.terms):
+            sample, kind = tensor.roles.sample, "fmax" if tensor.roles.time is None else "areas"
+            scores = tensor.factor_names[sample]
+            name = result.table_name(kind, term.name) + f"_{scores}" * bool(place)
+            if term.factor_names == tensor.factor_names and name in result.tables.keys() - result.matrices:
+                yield name, Amount(term, sample, amount_weights(result.led_by(scores), tensor))
+
+
 def _has_absolute_level(noise: ir.Noise) -> bool:
     """A covariance, or an sd for each row, may only say how the cells compare."""
     return replace(noise, mode_sd={}, covariance={}).is_stated
@@ -102,7 +121,8 @@ def _with_parameters(result: Result, model: ir.Model, solution: Solution, errors
         copied = np.unique(columns[1] if columns else [0], return_inverse=True)[1]
         count, source = len(each.parameters) // len(copied), sources.get(each.origin.text, iter(()))
         own = np.array([[next(source, np.nan) for _ in range(count)] for _ in set(copied)])[copied].ravel()
-        sds += np.where(unfixed.get(each.target, False), np.nan, own).tolist()
+        is_empty = np.isnan([parameter.value for parameter in each.parameters])
+        sds += np.where(is_empty | unfixed.get(each.target, False), np.nan, own).tolist()
     return replace(result, tables={**result.tables, **parameter_table(described, sds)})
 
 
@@ -110,7 +130,7 @@ def _with_errors(result: Result, errors: "Errors") -> Result:
     """Where there is a band, the standard error is that whose 95% interval just holds it."""
     extras, tables, relative, widths = {}, {}, {}, {}
     for name, noise in errors.sd.items():
-        matrix = result[name]
+        matrix = result.matrices[name] if name in result.matrices else _as_matrix(name, result.tables[name])
         sd = noise = _shaped(noise, matrix)
         if name in errors.bands:
             reach = np.abs([_shaped(side, matrix) - matrix.values for side in errors.bands[name]])
@@ -130,6 +150,7 @@ def _with_errors(result: Result, errors: "Errors") -> Result:
     correlated = {
         name: [result.tensors[name].modes[n] for n in own] for name, own in errors.correlated.items()
     }
+    relative, widths = ({n: own[n] for n in own if n in result.matrices} for own in (relative, widths))
     summary = {"relative_error": relative, "band_width": widths, "correlated_along": correlated}
     result = replace(result, tables={**result.tables, **tables}, extras={**result.extras, **extras})
     found = list(precision_findings(result, relative, widths, correlated))
@@ -142,6 +163,11 @@ def _with_errors(result: Result, errors: "Errors") -> Result:
         remarks=(*old.remarks, *(each for each in found if each.level == "note")),
         analyses={**old.analyses, "uncertainty": plain(summary)},
     )
+
+
+def _as_matrix(name: str, table: Table) -> NamedMatrix:
+    rows, columns = Axis(len(table.rows), table.rows), Axis(len(table.header) - 1)
+    return NamedMatrix(name, np.asarray(table.cells, float), rows, columns, table.header[0])
 
 
 def _shaped(values: np.ndarray, matrix: NamedMatrix | SlicedMatrix) -> np.ndarray:

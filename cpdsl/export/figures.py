@@ -24,6 +24,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 7,
     "axes.titlesize": 7.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1,  # or every tick is measured to place it
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -187,6 +188,13 @@ def _series(axes: Any, series: Series, across: Scale) -> None:
             axes.plot(x, y, color=colour, **_LINES[series.style])
 
 
+def _edges(centres: np.ndarray) -> np.ndarray:
+    padded = (
+        np.pad(centres, 1, "reflect", reflect_type="odd") if centres[1:].size else centres + np.arange(-1, 2)
+    )
+    return (padded[1:] + padded[:-1]) / 2
+
+
 def _surface(axes: Any, surface: Surface) -> None:
     from matplotlib.colors import LinearSegmentedColormap
 
@@ -196,9 +204,8 @@ def _surface(axes: Any, surface: Surface) -> None:
         levels = np.linspace(low, high, CONTOUR_LEVELS + 1)
         drawn = axes.contourf(surface.x, surface.y, surface.z.clip(low, high), levels, cmap=colours)
     else:
-        drawn = axes.pcolormesh(
-            surface.x, surface.y, surface.z, cmap=colours, vmin=low, vmax=high, rasterized=True
-        )
+        edges = map(_edges, (surface.x, surface.y))  # a rasterised mesh would keep a whole page of pixels
+        drawn = axes.pcolorfast(*edges, np.ma.masked_invalid(surface.z), cmap=colours, vmin=low, vmax=high)
     if surface.has_key:
         places, texts = _ticks(surface.limits)
         axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.04, 1))).set_ticks(places, labels=texts)

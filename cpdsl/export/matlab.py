@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cpdsl.dataset import Axis
-from cpdsl.result import Result, SlicedMatrix, Table
+from cpdsl.result import Result, SlicedMatrix, Table, WindowedMatrix
 from cpdsl.result.slices import sliced_mode
 
 _NAME_LENGTH = 63
@@ -25,13 +25,15 @@ def of_result(result: Result) -> bytes:
     rows: dict[str, Any] = {}
     for name, matrix in result.matrices.items():
         if isinstance(matrix, SlicedMatrix):
-            matrices[name] = cell_array([part.values for part in matrix])
+            matrices[name] = _slices(matrix)
             rows[name] = cell_array([_axis(matrix.mode, axis) for axis in matrix.slice_axes])
         else:
             matrices[name], rows[name] = matrix.values, _axis(matrix.mode, matrix.rows)
     details = {
         "rows": _struct(rows),
-        "factors": _struct({name: cell_array(_in_data_order(result, name)) for name in result.tensors}),
+        "factors": _struct(
+            {name: cell_array(_in_data_order(result, name, matrices)) for name in result.tensors}
+        ),
         "model": result.record.model_text,
         "summary": json.dumps(result.assessment.to_json()),
     }
@@ -50,12 +52,23 @@ def mat_file(variables: Mapping[str, Any]) -> bytes:
     return content.getvalue()
 
 
-def _in_data_order(result: Result, name: str) -> list[np.ndarray]:
+def _in_data_order(result: Result, name: str, matrices: Mapping[str, Any]) -> list[np.ndarray]:
     """As the N-way toolbox holds a model."""
-    factors, tensor = result.factors(name), result.tensor(name)
+    tensor = result.tensor(name)
+    if result.assessment.intervals:
+        return [matrices[each] for each in tensor.factor_names]
+    factors = result.factors(name)
     if (mode := sliced_mode(factors)) is not None:
-        factors[mode] = cell_array([part.values for part in result[tensor.factor_names[mode]]])
+        factors[mode] = matrices[tensor.factor_names[mode]]
     return factors
+
+
+def _slices(matrix: SlicedMatrix) -> np.ndarray:
+    """The profiles of whole runs are nearly all zeros."""
+    from scipy.sparse import csc_array
+
+    is_sparse = isinstance(matrix, WindowedMatrix)
+    return cell_array([csc_array(part.values) if is_sparse else part.values for part in matrix])
 
 
 def cell_array(items: Sequence[Any]) -> np.ndarray:

@@ -31,8 +31,8 @@ def _spectra(result: Result, tensor: FittedTensor, mode: int) -> tuple[np.ndarra
     if np.iscomplexobj(matrix.values):
         raise _unsuitable(f"{matrix.name} is complex, and spectra are not.", "Export to xlsx or mat instead.")
     rows = np.argsort(matrix.axis, kind="stable")
-    rows = rows[~np.isnan(matrix.values[rows, 0])]
-    loadings = matrix.values[rows]
+    rows = rows[~np.isnan(matrix.values[rows]).all(axis=1)]
+    loadings = np.nan_to_num(matrix.values[rows])
     return matrix.axis[rows], loadings * np.where(loadings.max(axis=0) < -loadings.min(axis=0), -1, 1)
 
 

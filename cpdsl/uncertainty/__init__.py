@@ -5,6 +5,7 @@
     scatter, information  the noise as the residuals show it; the bread and meat of the sandwich
     partition, gauss_newton, sandwich    the covariance, a few rows of the longest mode at a time
     mixing, bands, barrier    rotational ambiguity, and its extremes
+    amounts               peak areas and Fmax
     new_samples           what a prediction needs of all this
     estimation            the driver
 

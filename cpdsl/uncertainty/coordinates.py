@@ -13,7 +13,10 @@ import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array, eye_array, kron, vstack
 
 from cpdsl import ir
+from cpdsl.constraints import Box
 from cpdsl.constraints.parametric import Parametric
+from cpdsl.constraints.rule import Rule
+from cpdsl.constraints.shapes import Shape
 from cpdsl.constraints.shifted import FittedShapes
 from cpdsl.constraints.tangent import Linear, Tangent
 from cpdsl.kernels.linalg import triangle_of
@@ -159,6 +162,17 @@ def _ties(model: ir.Model, values: Values) -> Iterator[ir.Constraint]:
             yield ir.Constraint(
                 layout_of(term).padded(mode, term.factors[mode])[0], rule, term.varying.origin
             )
+
+
+def without_walls(model: ir.Model) -> ir.Model:
+    """Without the bounds and shapes. They limit only a band, and there may be some for every slice."""
+
+    def is_wall(rule: Rule) -> bool:
+        return isinstance(rule, Shape) or (isinstance(rule, Box) and not np.any(rule.is_fixed))
+
+    return replace(
+        model, constraints=tuple(c for c in model.constraints if not all(map(is_wall, c.rule.rules)))
+    )
 
 
 def coordinates_of(model: ir.Model, values: Values) -> Coordinates:

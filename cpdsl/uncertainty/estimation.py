@@ -11,8 +11,9 @@ from cpdsl.lower.exprs import all_or
 from cpdsl.solution import Solution
 from cpdsl.thresholds import LIMITS
 from cpdsl.uncertainty import bands
+from cpdsl.uncertainty.amounts import Amount
 from cpdsl.uncertainty.barrier import turned
-from cpdsl.uncertainty.coordinates import Coordinates, coordinates_of, places, stacked
+from cpdsl.uncertainty.coordinates import Coordinates, coordinates_of, places, stacked, without_walls
 from cpdsl.uncertainty.information import Observed, sandwich_of
 from cpdsl.uncertainty.jacobian import Jacobian, jacobians
 from cpdsl.uncertainty.mixing import Mixing, mixings
@@ -41,15 +42,17 @@ def errors_of(
     samples: Mapping[str, int],
     most_work: float = 0.0,
     stored: Mapping[str, np.ndarray] | None = None,
+    amounts: Mapping[str, Amount] = {},
 ) -> Errors:
-    """Of these matrices and of all parameters. By tensor: whether it states its noise, and its sample mode.
+    """Of these matrices and amounts, and of all parameters. By tensor: whether it states its noise, and its
+    sample mode.
 
     Where the samples are new, `stored` is `for_new_samples` of the fit that their loadings come from.
     """
     optimum = solution.optimum
     assert optimum
     model = optimum.model
-    coordinates = in_reported_scale(coordinates_of(model, optimum.variables), optimum)
+    coordinates = in_reported_scale(coordinates_of(without_walls(model), optimum.variables), optimum)
     tensors = jacobians(model, coordinates)
     if found := mixings(optimum, coordinates, tensors):
         coordinates = coordinates.holding([each.gauge(tensors) for each in found])
@@ -60,7 +63,7 @@ def errors_of(
     walled = {m: _walled(m.unscaled.coordinates) for m in (found if names else ())}
     exprs = [model.matrices[name].expr for name in names] + [c.target for own in walled.values() for c in own]
     wholes = {expr.parts: coordinates.derivative(ir.MatrixExpr(expr.parts)) for expr in exprs}
-    amounts = {
+    profiles = {
         term.factors[term.varying.mode].parts: tensor.unscaled[0]
         for term in (found[0].unscaled.multisets if walled else ())
         for tensor in tensors
@@ -68,12 +71,10 @@ def errors_of(
     }
     blocks = [
         *wholes.values(),
-        *(each.derivative for each in amounts.values()),
+        *(each.derivative for each in profiles.values()),
         *coordinates.parameters.values(),
     ]
-    quantities = stacked(blocks, coordinates.size)
-
-    narrow = stacked([quantities, coordinates.stiffness, coordinates.prior], coordinates.size)
+    narrow = stacked([*blocks, coordinates.stiffness, coordinates.prior], coordinates.size)
     counts = [each.term.data.shape[each.slices[0]] if each.slices else 1 for each in tensors]
     parts = partition([each.factors for each in observed], counts, narrow)
     _require_room(int(np.sum(parts.labels == SHARED)), coordinates.size, most_work)
@@ -81,7 +82,9 @@ def errors_of(
     _require_room(sandwich.shared, coordinates.size, most_work)
     sharers = _by_scores(observed, samples) if names and stored is None else {}
     responses = {name: response(own) for name, own in sharers.items()}
-    variances, covariance = sandwich.variances(quantities, stacked([*responses.values()], coordinates.size))
+    blocks += [each.derivative(coordinates) for each in amounts.values()]
+    quantities, sums = (stacked(each, coordinates.size) for each in (blocks, [*responses.values()]))
+    variances, covariance = sandwich.variances(quantities, sums)
     if all(each.level == np.inf for each in scatters.values()):
         variances[variances > 0] = np.inf
 
@@ -89,12 +92,15 @@ def errors_of(
     of_wholes = {parts: next(sds) for parts in wholes}
     of_walls = of_wholes | {
         parts: next(sds).reshape(each.values.shape)[:, : parts[0].shape[1]].ravel()
-        for parts, each in amounts.items()
+        for parts, each in profiles.items()
     }
     ends = np.cumsum([0, *(each.shape[0] for each in responses.values())])
+    of_parameters = {text: next(sds) for text in coordinates.parameters}
+    reported: dict[str, ir.MatrixExpr | Amount] = {name: model.matrices[name].expr for name in names}
     errors = Errors(
-        {name: of_wholes[(expr := model.matrices[name].expr).parts][places(expr)] for name in names},
-        {text: next(sds) for text in coordinates.parameters},
+        {name: of_wholes[(expr := model.matrices[name].expr).parts][places(expr)] for name in names}
+        | {name: next(sds).reshape(-1, each.term.rank) for name, each in amounts.items()},
+        of_parameters,
         correlated={name: sorted(each.correlations) for name, each in scatters.items() if each.correlations},
         for_new_samples={
             f"response/{name}": covariance[a:b, a:b]
@@ -103,7 +109,7 @@ def errors_of(
     )
     for mixing, constraints in walled.items():
         walls = bands.walls_of(mixing, {c: of_walls[c.target.parts][places(c.target)] for c in constraints})
-        errors = _with_band(errors, mixing, walls, solution, samples)
+        errors = _with_band(errors, mixing, walls, {**reported, **amounts}, optimum.variables, samples)
     return errors if stored is None else _with_loadings(errors, stored, tensors, samples)
 
 
@@ -116,9 +122,8 @@ def _with_loadings(
         term, mode = tensor.term, samples[tensor.term.name]
         name, scores = term.factor_names[mode], tensor.declared[mode].values
         rows = all_or(term.factor_rows[mode], len(scores))
-        if (covariance := stored.get(f"response/{name}")) is not None and len(covariance) == scores.shape[
-            1
-        ] ** 2:
+        covariance = stored.get(f"response/{name}")
+        if covariance is not None and len(covariance) == scores.shape[1] ** 2:
             sd[name] = sd[name].copy()
             added = score_variances(covariance, scores)[:, : term.rank]
             sd[name][rows] = np.sqrt(errors.sd[name][rows] ** 2 + added)
@@ -156,11 +161,11 @@ def _with_band(
     errors: Errors,
     mixing: Mixing,
     walls: tuple[np.ndarray, np.ndarray],
-    solution: Solution,
+    exprs: Mapping[str, ir.MatrixExpr | Amount],
+    fitted: Mapping[str, np.ndarray],
     samples: Mapping[str, int],
 ) -> Errors:
-    assert solution.optimum
-    model, fitted, unscaled = solution.optimum.model, solution.optimum.variables, mixing.unscaled
+    unscaled = mixing.unscaled
     if is_bounded := bool(len(walls[1])):
         pairs = bands.extremes(mixing, *walls)
     else:  # one small step shows what moves
@@ -168,7 +173,6 @@ def _with_band(
             np.random.default_rng(0).uniform(1e-4, 2e-4, len(mixing.generators)), mixing.generators, 1
         )
         pairs = np.append(turn[mixing.allowed], -turn.T[mixing.allowed])[None]
-    exprs = {name: model.matrices[name].expr for name in errors.sd}
     own = {name: expr.evaluate(fitted) for name, expr in exprs.items()}
     limits = {name: errors.bands.get(name, np.array([values, values])).copy() for name, values in own.items()}
     turns: dict[str, list[np.ndarray]] = {}

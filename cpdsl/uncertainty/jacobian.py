@@ -121,13 +121,13 @@ def jacobians(model: ir.Model, coordinates: Coordinates) -> list[Jacobian]:
     for name in dict.fromkeys(term.name for term in model.terms):
         terms = [term for term in model.terms if term.name == name]
         varying = next((term.varying for term in terms if term.varying), None)
-        parts = [_declared(term, varying, coordinates) for term in terms]
+        parts = [declared_factors(term, varying, coordinates) for term in terms]
         declared = [side_by_side(mode) for mode in zip(*parts, strict=True)]
         found.append(Jacobian(terms[0], layout_of(terms[0], varying), declared))
     return found
 
 
-def _declared(term: ir.Term, varying: ir.Varying | None, coordinates: Coordinates) -> list[Factor]:
+def declared_factors(term: ir.Term, varying: ir.Varying | None, coordinates: Coordinates) -> list[Factor]:
     """Explicit weights go into the last factor that all slices share."""
     layout, shape = layout_of(term, varying), term.data.shape
     factors = [Factor.of(layout.padded(n, expr)[0], coordinates) for n, expr in enumerate(term.factors)]

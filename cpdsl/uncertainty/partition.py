@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from cpdsl.uncertainty.jacobian import Factor
 
 SHARED, UNUSED = -1, -2
-_CHUNK_ENTRIES = 320  # its dense algebra then costs about as much as the calls that set it up
-_BLOCK_ENTRIES = 4_000_000  # of a chunk's rows with the other factors
+_CHUNK_ENTRIES = 320  # free ones; its dense algebra then costs about as much as the calls that set it up
+_BLOCK_ENTRIES = 2_000_000  # of a chunk's rows with the other factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,9 @@ def _cut(
 ) -> tuple[np.ndarray, np.ndarray]:
     factor, (length, rank) = factors[mode], factors[mode].values.shape
     others = sum(each.values.size for each in factors if each is not factor and each.derivative.nnz)
-    size = max(min(_CHUNK_ENTRIES, _BLOCK_ENTRIES // max(others, 1)) // rank, 1)
+    own = int(np.count_nonzero(np.bincount(factor.derivative.indices)))  # few for shifts, or a basis
+    entries = _CHUNK_ENTRIES * max(factor.values.size // max(own, 1), 1)
+    size = max(min(entries, _BLOCK_ENTRIES // (others + min(own, _CHUNK_ENTRIES) + 1)) // rank, 1)
     # A slice that is cut makes its scores shared, which costs more than a large chunk only if many are.
     if slices > 1 and (within := length // slices) <= max(size, 4 * slices):
         size = within * max(size // within, 1)

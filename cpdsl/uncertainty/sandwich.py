@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import block_array, csr_array, diags_array, eye_array
+from scipy.sparse import block_array, csr_array, diags_array, eye_array, vstack
 
 from cpdsl.runtime import raise_if_cancelled
 from cpdsl.uncertainty.coordinates import unit_rows
@@ -108,12 +108,15 @@ class Sandwich:
     def variances(self, quantities: csr_array, sums: csr_array) -> tuple[np.ndarray, np.ndarray]:
         """Of each row of `quantities`, endless where it is undetermined; and the covariance of a few `sums`.
 
-        Only the sums may span several chunks.
+        A quantity that spans several chunks costs as much as a sum.
         """
-        rows, shared, count = quantities @ self._placing, slice(0, self.shared), sums.shape[0]
+        rows, shared, asked = quantities @ self._placing, slice(0, self.shared), sums.shape[0]
+        chunks, is_wide = chunk_of_rows(rows, self._labels)
+        sums = vstack([sums @ self._placing, rows[is_wide]])
+        count = sums.shape[0]
         probes = np.random.default_rng(0).standard_normal((len(self._order), _PROBES))
         probes *= _RIDGE * (self._order < len(self._scale))[:, None]
-        right = np.hstack([(sums @ self._placing).T.toarray(), probes])
+        right = np.hstack([sums.T.toarray(), probes])
 
         totals = [extra[shared, shared].toarray() for extra in self._extras]
         for tensors, total in zip(self._tensors, totals, strict=True):
@@ -129,7 +132,7 @@ class Sandwich:
         covariance = inverse @ totals[1] @ inverse
         of_sums = solved[shared, :count].T @ totals[1] @ solved[shared, :count]
 
-        variances, groups = np.zeros(rows.shape[0]), _grouped(chunk_of_rows(rows, self._labels)[0])
+        variances, groups = np.zeros(rows.shape[0]), _grouped(chunks)
         for batch in _batches(groups.pop(SHARED, np.zeros(0, int))):
             own = rows[batch][:, shared]
             variances[batch] = own.multiply(own @ covariance).sum(axis=1)
@@ -146,9 +149,10 @@ class Sandwich:
                 reduced -= own[:, chunk.local] @ chunk.gain
                 spread = reduced @ covariance + 2 * (near @ chunk.mixed) @ inverse
                 variances[batch] = np.vecdot(near @ chunk.meat, near) + np.vecdot(spread, reduced)
+        variances[is_wide] = of_sums.diagonal()[asked:]
         is_loose = np.abs(unit_rows(rows) @ solved[:, count:]).max(axis=1, initial=0) > _LOOSE
         is_loose |= abs(quantities) @ self._is_unused > 0
-        return np.where(is_loose, np.inf, variances.clip(0)), of_sums
+        return np.where(is_loose, np.inf, variances.clip(0)), of_sums[:asked, :asked]
 
 
 def _scales(diagonal: np.ndarray, held: csr_array) -> np.ndarray:

@@ -13,7 +13,6 @@ from scipy.sparse import csr_array, diags_array
 
 from cpdsl import ir
 from cpdsl.kernels.layout import along
-from cpdsl.kernels.linalg import triangle_of
 from cpdsl.noise import cell_sd, robust_weights, unscaled, whitened
 
 _SAMPLED_CELLS = 50_000
@@ -98,15 +97,17 @@ def _by_signal(
     from scipy.optimize import nnls
 
     weight, size, shown = (each.flat[sample] for each in (raw, signal, exposure))
-    design = np.column_stack([np.ones(len(sample)), weight, weight * size, weight * size**2])
-    units = design.mean(axis=0).clip(1e-300)
-    level = squares.sum() / exposure.sum()
-    seen, fitted = squares.ravel()[sample] / shown / level, np.ones(len(sample))
+    level, fitted = squares.sum() / exposure.sum(), np.ones(len(sample))
+    seen = squares.ravel()[sample] / shown / level
+    design = np.array([fitted, weight, weight * size, weight * size**2, seen])
+    design /= (units := np.append(design[:-1].mean(axis=1).clip(1e-300), 1))[:, None]
     for _ in range(6):
-        firmness = np.sqrt(shown) / fitted
-        triangle = triangle_of(np.column_stack([design / units, seen]) * firmness[:, None])
-        terms = nnls(triangle[:, :-1], triangle[:, -1])[0] / units
-        fitted = (design @ terms).clip(1e-6)
+        gram = (design * (shown / fitted**2)) @ design.T
+        lengths = np.sqrt(gram.diagonal()).clip(1e-150)
+        root = np.linalg.cholesky(gram / np.outer(lengths, lengths) + 1e-12 * np.eye(len(gram))).T * lengths
+        terms = nnls(root[:, :-1], root[:, -1])[0]
+        fitted = (terms @ design[:-1]).clip(1e-6)
+    terms /= units[:-1]
     return level * (terms[0] + raw * (terms[1] + signal * (terms[2] + signal * terms[3]))).clip(1e-6)
 
 

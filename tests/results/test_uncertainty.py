@@ -48,6 +48,31 @@ def test_errors_are_those_of_the_whole_information_matrix(shape, rank, seed):
     assert np.allclose(found, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(9, 4, 3), (3, 9, 4)])
+@pytest.mark.parametrize("modes, kind", [("time, mz", "areas"), ("emission, excitation", "fmax")])
+def test_areas_and_fmax_have_the_errors_that_the_cells_pass_on(shape, modes, kind):
+    rng, sd = np.random.default_rng(2), 0.01
+    data = cells(*(rng.uniform(0.1, 1, (n, 2)) ** 2 for n in shape))
+    text = f"tensor X(sample, {modes})\nX ~ cp(A, B, C, rank=2)\nsd(X) = {sd}\nuncertainty(X)"
+    with mock.patch.object(partition, "_CHUNK_ENTRIES", 4):
+        result = cpdsl.parse(text).fit({"X": data})
+    found, of_cells, of_amounts = factors(result), [], []
+
+    def amounts(a, b, c):
+        return a * np.trapezoid(b, axis=0) * c.sum(axis=0) if kind == "areas" else a * b.max(0) * c.max(0)
+
+    for mode, factor in enumerate(found):
+        for step in 1e-7 * np.eye(factor.size).reshape(-1, *factor.shape):
+            moved = [*found[:mode], factor + step, *found[mode + 1 :]]
+            of_cells.append((cells(*moved) - cells(*found)).ravel())
+            of_amounts.append((amounts(*moved) - amounts(*found)).ravel())
+    passed_on = np.linalg.pinv(of_cells, 1e-6) @ of_amounts
+    assert np.allclose(result.tables[kind].cells, amounts(*found))
+    assert np.allclose(
+        np.ravel(result.tables[f"uncertainty_{kind}"].cells), sd * np.linalg.norm(passed_on, axis=0), 1e-3
+    )
+
+
 @pytest.mark.parametrize(
     "rule",
     [

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import cpdsl
 from cpdsl.check.meaning.standards import _loosely
+from cpdsl.studies.calibration.line import Line
 
 MODEL = "tensor X(sample, b, c)\nknown y\nX ~ cp(A, B, C, rank=2)\nfit(starts=2)\ncalibrate(A, y)\n"
 STANDARDS, NOISE = np.linspace(0, 10, 8), 0.01
@@ -94,6 +95,16 @@ def test_normalizing_and_the_order_of_modes_do_not_change_the_figures():
     plain = merits(cpdsl.parse(MODEL).fit(data))
     other = merits(cpdsl.parse(turned).fit(data | {"X": np.moveaxis(data["X"], 0, 2)}))
     assert (other["sensitivity"], other["lod"]) == pytest.approx((plain["sensitivity"], plain["lod"]), 0.05)
+
+
+@given(st.integers(0, 999), st.integers(5, 12), st.sampled_from([0.1, 3, 7]))
+def test_a_wrong_standard_is_named_and_mere_scatter_is_not(seed, count, error):
+    rng, known = np.random.default_rng(seed), np.linspace(1, 10, count)
+    scores, wrong = known * rng.normal(1, 0.003, count), rng.integers(1, count)
+    assert Line(known, scores * rng.uniform(0.97, 1.03, count), np.ones(count)).stray is None
+    scores[wrong] *= error
+    stray = Line(known, scores, np.ones(count)).stray
+    assert stray.row == wrong and stray.predicted == pytest.approx(error * known[wrong], rel=0.03, abs=0.1)
 
 
 def test_concentrations_that_no_component_follows_are_doubted():

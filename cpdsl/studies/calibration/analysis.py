@@ -257,7 +257,13 @@ class _Calibration:
     def _faults(self, analyte: str, component: int, line: Line, sensitivity: float) -> Iterator[Finding]:
         check = "Check the rank and the concentrations."
         level = self.scores[self.standards, component]
-        if line.r_squared < POOR_R_SQUARED:
+        if stray := line.stray:
+            name = self.matrix.labels[stray.row]
+            message = f"The standard {name} is off the line of {analyte}: by the other standards it has"
+            message += f" {stray.predicted:.3g}, not {stray.known:.3g}. Every concentration is affected."
+            remedy = "Check its concentration and its measurement. Correct it, or exclude it."
+            yield Finding("poor-calibration", message, remedy, samples=(name,))
+        elif line.r_squared < POOR_R_SQUARED:
             message = (
                 f"Component {component + 1} follows {analyte} poorly, with an R² of {line.r_squared:.2f}."
             )

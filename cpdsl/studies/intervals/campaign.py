@@ -7,7 +7,7 @@ import numpy as np
 
 from cpdsl.dataset import Dataset, read_slab
 from cpdsl.errors import mistake
-from cpdsl.runtime import Progress, Runtime, raise_if_cancelled
+from cpdsl.runtime import Progress, Runtime, available_memory, raise_if_cancelled
 from cpdsl.studies.intervals import background as slow
 from cpdsl.studies.intervals import scanning
 from cpdsl.studies.intervals.background import Noise
@@ -18,6 +18,7 @@ EVIDENCE = 16.0  # the squares beyond that, summed over independent channels, th
 _SAMPLED = 5  # runs from which the width and the noise are taken
 LIKE_STEPS = 0.1  # the share by which runs may differ in the time between scans
 _LEAST_SCANS = 16
+_HELD_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,11 @@ class Campaign:
         return Window(
             signal, is_missing, is_saturated, background, doubt, variance, inside, times, self.detector
         )
+
+
+def held_bytes(runtime: Runtime) -> int:
+    """Of the runs, and again of their windows."""
+    return min(_HELD_BYTES, available_memory(runtime.memory) // 8)
 
 
 def time_at(times: np.ndarray, scans: np.ndarray | float) -> np.ndarray:

@@ -13,9 +13,9 @@ from cpdsl import pipeline
 from cpdsl.errors import mistake
 from cpdsl.kernels.threads import one_thread
 from cpdsl.result import Result
-from cpdsl.runtime import Progress, Runtime, available_memory
+from cpdsl.runtime import Progress, Runtime
 from cpdsl.studies.intervals import cutting
-from cpdsl.studies.intervals.campaign import Campaign, Window
+from cpdsl.studies.intervals.campaign import Campaign, Window, held_bytes
 from cpdsl.studies.intervals.compounds import Compound
 from cpdsl.studies.intervals.joining import Piece
 from cpdsl.studies.intervals.local_fit import Statements, interval_plan, statements_of
@@ -24,7 +24,6 @@ from cpdsl.studies.intervals.resolving import Resolved, has_rank, resolve
 from cpdsl.studies.resampling.workers import run_each
 
 _LEAST_WIDTHS = 10
-_HELD_BYTES = 2**27  # of the runs, and again of their windows
 
 
 @one_thread()
@@ -34,7 +33,7 @@ def fit_intervals(
     """`kept` has what earlier fits made of their windows. It gets each new outcome at once."""
     (term,), stated = compiled.model.terms, compiled.model.intervals
     plan = interval_plan(compiled)
-    room = min(_HELD_BYTES, available_memory(runtime.memory) // 8)
+    room = held_bytes(runtime)
     with tempfile.SpooledTemporaryFile(room) as scratch:
         campaign = Campaign(term.data, scratch, runtime)
         width = campaign.detector.width

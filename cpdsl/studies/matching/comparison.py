@@ -1,7 +1,9 @@
 """Two results side by side: which component is which, and how alike they are."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +13,15 @@ from cpdsl.data.readers.files import DataFile
 from cpdsl.data.readers.libraries import read_openfluor
 from cpdsl.dataset import Axis, Dataset
 from cpdsl.errors import mistake
-from cpdsl.kernels.matching import assign, cosines
+from cpdsl.kernels.matching import assign
 from cpdsl.result import FittedTensor, Result, SlicedMatrix, Table, printable
 from cpdsl.result.table import as_text
 from cpdsl.store import open_result
-from cpdsl.studies.matching.spectra import congruences
+from cpdsl.studies.matching.spectra import congruences, cosines_from, pair_sums
 from cpdsl.wording import listed
 
 ResultOrPath = Result | str | os.PathLike[str]
+Piece = tuple[np.ndarray, Axis]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +109,9 @@ def _match(first: Result, name: str, second: Result, other: str) -> Match:
             keys = [(a, b) for a in left for b in right]
         else:
             keys = [(key, key) for key in left if key in right]
-        common = [_common_rows(*left[a], *right[b]) for a, b in keys]
-        if sum(len(rows) for rows, _ in common):
-            products[label] = cosines(*(np.vstack(side) for side in zip(*common, strict=True)))
+        common = (_common_rows(*left[a](), *right[b]()) for a, b in keys)
+        if np.ndim(sums := sum(pair_sums(*rows) for rows in common if len(rows[0]))):
+            products[label] = cosines_from(np.asarray(sums))
         else:
             notes.append(f"The results have no {label} in common, so that mode is left out.")
     if not products:
@@ -127,11 +130,16 @@ def _paired(name: str, products: dict[str, np.ndarray], notes: list[str]) -> Mat
     return Match(name, rows, columns, congruence, performance_index(stack), tuple(notes))
 
 
-def _pieces(result: Result, tensor: FittedTensor, mode: int) -> dict[str, tuple[np.ndarray, Axis]]:
-    """A factor with its axis; of one with a matrix for each slice, each by name."""
-    if isinstance(sliced := result[tensor.factor_names[mode]], SlicedMatrix):
-        return {label: (part.values, part.rows) for label, part in zip(sliced.labels, sliced, strict=True)}
-    return {"": (result.factors(tensor.name)[mode], tensor.axes[mode])}
+def _pieces(result: Result, tensor: FittedTensor, mode: int) -> dict[str, Callable[[], Piece]]:
+    """A factor with its axis; of one with a matrix for each slice, each by name. Whole runs are large."""
+    if isinstance(matrix := result[tensor.factor_names[mode]], SlicedMatrix):
+        return {label: partial(_slice, matrix, number) for number, label in enumerate(matrix.labels)}
+    values = matrix.values if result.assessment.intervals else result.factors(tensor.name)[mode]
+    return {"": lambda: (values, tensor.axes[mode])}
+
+
+def _slice(sliced: SlicedMatrix, number: int) -> Piece:
+    return sliced[number].values, sliced.slice_axes[number]
 
 
 def _common_rows(

@@ -63,10 +63,20 @@ def _onto(spectra: np.ndarray, axis: Axis, wanted: Axis, mode: str, is_mass: boo
     return np.where((places == axes.ABSENT)[:, None], 0 if is_mass else np.nan, spectra[places])
 
 
+def pair_sums(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For each pair of columns, over the rows that both have: the inner product and each sum of squares."""
+    has_left, has_right = 1.0 * ~np.isnan(left), 1.0 * ~np.isnan(right)
+    left, right = np.nan_to_num(left), np.nan_to_num(right)
+    return np.array(
+        [left.conj().T @ right, (np.abs(left) ** 2).T @ has_right, has_left.T @ np.abs(right) ** 2]
+    )
+
+
+def cosines_from(sums: np.ndarray) -> np.ndarray:
+    return sums[0] / np.sqrt(sums[1:].real).prod(axis=0).clip(1e-300)
+
+
 def _cosines(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """Each pair over the rows that both have; 0 where those are too few."""
-    left, right = np.nan_to_num(ours), np.nan_to_num(theirs)
-    common = (left**2).T @ ~np.isnan(theirs)
-    lengths = np.sqrt(common * (~np.isnan(ours).T @ right**2))
-    cosines = (left.T @ right / lengths.clip(1e-300)).clip(0, 1)
-    return np.where(common >= _COVERED * (left**2).sum(axis=0)[:, None], cosines, 0)
+    """0 where the common rows are too few."""
+    sums = pair_sums(ours, theirs)
+    return cosines_from(sums).clip(0, 1) * (sums[1] >= _COVERED * np.nansum(ours**2, axis=0)[:, None])

@@ -12,6 +12,7 @@ from cpdsl.kernels.threads import one_thread
 from cpdsl.result import Finding, Record, Result, Table
 from cpdsl.result.assessment import Level
 from cpdsl.runtime import Progress, Runtime, raise_if_cancelled
+from cpdsl.studies.intervals.campaign import held_bytes
 from cpdsl.studies.intervals.joining import Peaks, Piece, Placed, peaks_of
 from cpdsl.studies.intervals.local_fit import interval_plan
 from cpdsl.studies.intervals.outcome import campaign_result
@@ -20,7 +21,6 @@ from cpdsl.studies.outcome import Addition
 from cpdsl.studies.prediction.new_campaign import NewCampaign
 from cpdsl.wording import counted, listed
 
-_HELD_BYTES = 2**27
 _TRACE = 1e-20  # an area below this stands for an absent compound
 
 
@@ -31,7 +31,7 @@ def predict_runs(
     name = stored.tensor().name
     job = pipeline.Job(_bare(file), record.model_folder, stored.provenance.params, record.data)
     compiled = pipeline.compile_job(job, runtime, replace(inputs, datasets={name: inputs.datasets[name]}))
-    with tempfile.SpooledTemporaryFile(_HELD_BYTES) as scratch:
+    with tempfile.SpooledTemporaryFile(held_bytes(runtime)) as scratch:
         campaign, pieces = NewCampaign(stored, compiled.model.terms[0].data, scratch, runtime), []
         for number, (start, stop) in enumerate(ends := campaign.fitted.intervals.tolist()):
             raise_if_cancelled()

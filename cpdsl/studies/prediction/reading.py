@@ -13,7 +13,6 @@ from cpdsl.dataset import Inputs
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
-from cpdsl.studies.slices import varying_modes
 
 # What accompanies samples: its name in `--data`, the step that reads it, and that step's option.
 _COMPANIONS = {
@@ -54,7 +53,8 @@ def read_new_samples(
     afresh = read_inputs(replace(file, statements=tuple(for_steps)), params, folder)
     supplied = {**stored, **afresh.datasets, **{name: each for name, each in data.items() if name not in own}}
     needed = replace(file, statements=(*tensors, *knowns, *for_steps))
-    inputs = read_inputs(needed, params, folder, supplied, runtime.memory, memories, varying_modes(result))
+    own_axes = {name: tensor.varying[0] for name, tensor in result.tensors.items() if tensor.varying}
+    inputs = read_inputs(needed, params, folder, supplied, runtime.memory, memories, own_axes)
     if any(diagnostic.severity == "error" for diagnostic in inputs.diagnostics):
         options = " ".join(f"--data {name}=PATH" for name in companions if not by_step[name])
         hint = f"The new samples' own files can be given too: {options}"

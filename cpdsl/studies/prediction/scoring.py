@@ -25,11 +25,8 @@ from cpdsl.studies.prediction.new_slices import with_fitted_structure
 from cpdsl.studies.prediction.reading import read_new_samples
 from cpdsl.wording import listed
 
-_OF_SAMPLES = (
-    "spike",
-    "missing-row",
-    "not-unique",
-)  # other findings about a tensor judge the model, which is settled
+# Other findings about a tensor judge the model, which is settled.
+_OF_SAMPLES = ("spike", "missing-row", "not-unique")
 
 
 def predict(result: Result, data: Mapping[str, Any], runtime: Runtime) -> Result:
