@@ -1,6 +1,5 @@
 """A model for the user's data. Each guess is tried; one that fails is left as a comment with the reason."""
 
-import re
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -15,7 +14,6 @@ from cpdsl.ir import Model
 from cpdsl.runtime import Runtime
 from cpdsl.starter.draft import Draft, DraftLine
 from cpdsl.starter.editor import schema_file
-from cpdsl.starter.file_names import BLANK_WORDS, is_named
 from cpdsl.starter.finding import is_run
 from cpdsl.starter.first_rank import settle_rank
 from cpdsl.starter.fluorescence import is_eem_study, prepare_eems
@@ -24,9 +22,10 @@ from cpdsl.starter.patterns import pairing_wildcards, spelling
 from cpdsl.starter.recognition import recognise, sample_names
 from cpdsl.starter.runs import model_runs, of_other_methods, subtract_blank_runs
 from cpdsl.starter.study import FileRole, Study
+from cpdsl.starter.telling import ask_for_wavelengths, tell_of_choices, tell_of_lookalikes, tell_roles
 from cpdsl.starter.trial import on_one_grid, prepared, runnable
 from cpdsl.store.user_files import create, require_absent
-from cpdsl.wording import counted, listing
+from cpdsl.wording import listing
 
 NEGATIVE_SHARE = 0.05  # of the sum of squares; noise around zero gives less than this
 
@@ -99,55 +98,27 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
     is_traces = layout.modes == ["sample", "time"] and len(samples) > 1
     options = layout.options | ({"split_names": "_"} if _is_split(study) else {})
     draft = Draft(name, file, layout.modes + ["channel"] * is_traces, options)
-    _tell_roles(study, draft)
+    tell_roles(study, draft)
     if isinstance(ends := study.wavelengths.axes.get("excitation"), Between):
         message = (
             f"The files have no excitation wavelengths. Their scatter shows {ends.low:g} to {ends.high:g} nm,"
             " in even steps."
         )
         draft.warn("which-convention", message, "If the instrument's method says otherwise, change axes.")
-    if layout.is_time_guessed:
-        draft.remarks.append("The files do not say what their first column is. It is taken as time.")
-    if layout.signals:
-        message = f"The files hold {listing(layout.signals)}. Only the first is fitted."
-        draft.warn("which-variable", message, "For another, change variable in a copy of this model.")
-    elif variable := layout.options.get("variable"):
-        message = f"{samples[0].path.name} holds several arrays. {variable} is taken as the samples."
-        draft.warn("which-variable", message, "If another holds the samples, change variable.")
+    tell_of_choices(layout, samples[0], draft)
     if eem_modes(layout.modes):
         prepare_eems(study, draft, paths)
     else:
-        _ask_for_wavelengths(draft)
+        ask_for_wavelengths(draft)
         if len(samples) > 1:
             on_one_grid(draft, study.folder)
         if FileRole.BLANK in paths:
             subtract_blank_runs(study, draft, paths[FileRole.BLANK])
-        unused = (each.file for each in study.having(FileRole.UNUSED))
-        if blanks := [file.label for file in unused if is_named(file, file.path.parent, BLANK_WORDS)]:
-            message = f"Named as a blank, and neither fitted nor subtracted: {listing(blanks, 3)}."
-            draft.warn("not-applied", message, "Unless the instrument has done so, add subtract_blank.")
+        tell_of_lookalikes(study, draft)
     data = prepared(draft, study.folder).datasets["X"]
     if "time" in layout.modes:
         model_runs(draft, data, are_runs=len(samples) > 1 or not samples[0].holds_arrays)
     return draft, data
-
-
-def _ask_for_wavelengths(draft: Draft) -> None:
-    first, *rest = draft.modes
-    if (
-        first == "sample"
-        and len(rest) == 2
-        and set(rest) < {"wavelength", "emission", "excitation", "mode2", "mode3"}
-    ):
-        message = (
-            "The files do not say what their rows or columns are."
-            " If they are EEMs, nothing is corrected and the scatter will be fitted."
-        )
-        remedy = (
-            "For EEMs, add the wavelengths to the files and run cpdsl new again;"
-            " or name the modes, give axes, and add remove_scatter."
-        )
-        draft.warn("not-applied", message, remedy)
 
 
 def _paths(study: Study) -> tuple[str | list[str], dict[FileRole, str | list[str]]]:
@@ -189,63 +160,6 @@ def _is_split(study: Study) -> bool:
         [name for each in others for names in (each.spectra, *each.columns.values()) for name in names]
     )
     return sum(map(bool, index.find_each(listed))) > sum(map(bool, index.find_each(inner)))
-
-
-def _tell_roles(study: Study, draft: Draft) -> None:
-    used = {role: study.having(role) for role in FileRole if role not in (FileRole.UNCLEAR, FileRole.UNUSED)}
-    if sum(map(bool, used.values())) > 1:
-        kinds = (
-            f"{role.value}, {counted(len(files), 'file') if len(files) > 1 else files[0].file.path.name}"
-            for role, files in used.items()
-            if files
-        )
-        draft.remarks.append(f"Found: {'; '.join(kinds)}.")
-    if unused := study.having(FileRole.UNUSED):
-        draft.remarks.append(f"Also found, and not used: {listing(each.file.path.name for each in unused)}")
-    for name in [each.file.path.name for each in unused if re.match(r"(?i)conc", each.file.label)][:1]:
-        draft.remarks.append(f"To calibrate with {name}, see the example: cpdsl new --template calibration")
-    if failed := [each.file.path.name for each in unused if each.contents.lacks_wavelengths]:
-        message = f"Left out, as emission is only numbered and has no wavelengths: {listing(failed, 3)}."
-        draft.warn("not-applied", message, "Export or measure it again.")
-    if spoilt := [each.file.label for each in study.having(FileRole.SPOILT_BLANK)]:
-        message = f"Not used as a blank, as it fluoresces like a sample: {listing(spoilt, 3)}."
-        draft.warn("doubtful-blank", message, "If it is the samples' own medium, add it to subtract_blank.")
-    if damaged := _unreadable(study):
-        message = f"Left out, as it lies among the EEMs but cannot be read as one: {listing(damaged, 3)}."
-        draft.warn("sample-left-out", message, "To see why, run cpdsl new on that file alone.")
-    if doubtful := [each.file.path.name for each in study.having(FileRole.UNCLEAR)]:
-        message = f"No correction uses {listing(doubtful, 3)}: it is not clear what spectra these are."
-        draft.warn("not-applied", message, "If they are absorbance or correction curves, add the step.")
-    for log in study.having(FileRole.LOG):
-        if twins := [
-            each.file.path.name
-            for each in unused
-            if each.contents.columns.keys() == log.contents.columns.keys()
-        ]:
-            message = (
-                f"{log.file.path.name} is taken as the log, though {listing(twins, 3)} has the same columns."
-            )
-            draft.warn("which-log", message, "If that is the wrong one, change sample_log.")
-    if others := study.having(FileRole.OTHER_CHANNEL):
-        names = listing((each.file.label for each in others), 3)
-        message = f"Each channel has files of its own, and only one is fitted. Left out: {names}."
-        draft.warn("which-variable", message, "For another channel, run cpdsl new on its files.")
-    if any(each.file.member for each in study.having(FileRole.CONTROL)):
-        message = "The blanks are inside the zip, so they are not subtracted."
-        draft.warn("not-applied", message, "Unpack it, and run cpdsl new on the folder.")
-
-
-def _unreadable(study: Study) -> list[str]:
-    samples = [each.file for each in study.having(FileRole.SAMPLE) if each.contents.eems]
-    samples = samples if len(samples) > 1 else []  # one file with all of them lies among no others
-    kinds, least = {(f.path.parent, f.suffix) for f in samples}, min((f.size for f in samples), default=0)
-    return [
-        each.file.path.name
-        for each in study.having(FileRole.UNUSED)
-        if not (each.contents.eems or each.contents.spectra or each.contents.lacks_wavelengths)
-        and (each.file.path.parent, each.file.suffix) in kinds
-        and each.file.size > least / 4
-    ]
 
 
 def _complete(draft: Draft, data: Dataset) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cpdsl.data.readers import Context, TextTable, read_table
+from cpdsl.data.readers.bundles import signals_beside
 from cpdsl.data.readers.context import LoadRequest
 from cpdsl.data.readers.files import DataFile
 from cpdsl.data.readers.formats import read_arrays, read_tables
@@ -29,7 +30,7 @@ EEM_MODES = ["sample", "emission", "excitation"]
 class Layout:
     modes: list[str]
     options: dict[str, Any] = field(default_factory=dict)
-    signals: tuple[str, ...] = ()  # that the file holds, where `options` picks one
+    signals: tuple[str, ...] = ()  # where a run has several; the first is read
     channel: str = ""  # that the file is of, where each has its own
     is_time_guessed: bool = False
 
@@ -49,11 +50,15 @@ def layout_of(source: DataFile, is_one_of_many: bool) -> Layout:
             ("wavelength" * bool(block.array[:, 0].min() >= 150),),
         )
     modes = _modes(block, is_one_of_many or len(blocks) > 1)
-    is_guess = (
-        modes == ["sample", "mode2"] and is_one_of_many and _may_be_times(block.without_single(1).axes[0])
-    )
-    signals = request.chosen.get("signals", ()) if options else ()
-    return Layout(["sample", "time"] if is_guess else modes, options, signals, block.channel, is_guess)
+    signals = request.chosen.get("signals", ()) if options else signals_beside(source)
+    sides = [
+        "time" if mode.startswith("mode") and _may_be_times(axis) else mode
+        for mode, axis in zip(modes[1:], block.without_single(1).axes, strict=False)
+    ]
+    is_guess = is_one_of_many and sides != modes[1:] and sorted(sides) in (["time"], ["time", "wavelength"])
+    if is_guess:
+        modes, options = ["sample", *sorted(sides)], options | ({"rows": sides[0]} if sides[1:] else {})
+    return Layout(modes, options, signals, block.channel, is_guess)
 
 
 def unlike_most(files: Sequence[DataFile]) -> list[DataFile]:
@@ -100,7 +105,9 @@ def _is_bare_trace(block: Labelled) -> bool:
 
 
 def _may_be_times(axis: Axis) -> bool:
-    return axis.values is not None and -1 < axis.values[0] < min(LATEST_START, axis.values[-1])
+    """It rises from near 0, or from a little before a pulse."""
+    first, last = (0, 0) if axis.values is None else axis.values[[0, -1]]
+    return bool(-last / 10 < first < min(LATEST_START, last))
 
 
 def has_keys(source: DataFile) -> bool:

@@ -38,6 +38,8 @@ def _with_blank_runs(study: Study, top: Path, role: FileRole) -> Study:
     """Files of the runs' format that are named as blanks, if they are the fewer."""
     suffix = study.loaded[0].suffix
     alike = [each.file for each in study.files if each.file.suffix == suffix and not each.file.member]
+    if role is FileRole.SAMPLE:  # those in a folder of their own are no runs of this series
+        alike = [file for file in alike if len(file.path.parts) == len(study.loaded[0].path.parts)]
     blanks = [file.name for file in alike if is_named(file, top, _BLANK_RUN_WORDS)]
     are_fewer = len(blanks) <= sum(file.name not in blanks for file in study.loaded)
     return study.with_role(blanks * are_fewer, role, "it is named as a blank run")

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 import cpdsl
 from cpdsl import starter
+from cpdsl.data.readers.bundles import signals_beside
+from cpdsl.starter.finding import files_in
 from cpdsl.studies.intervals.drift import drift_of, sketch_of
 
 TIMES = np.arange(1200) / 100
@@ -109,6 +111,24 @@ def test_a_report_among_the_runs_is_left_out_and_named():
     Path("runs/a report.txt").write_text("No peaks were integrated.\n" * 800)
     draft, data = drafted()
     assert data.shape == (4, 1200, 1) and "a report" in draft.warnings[0].message
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_an_axis_from_zero_beside_wavelengths_is_time(turn):
+    Path("runs/old").mkdir()
+    for name, areas in zip(["a", "b", "c", "old/d"], AREAS, strict=True):
+        run = np.outer(trace(areas), np.arange(1, 4))[::4].round(3)
+        np.savetxt(f"runs/{name}.csv", turn([["", 210, 220, 230], *np.c_[TIMES[::4], run]]), "%s", ",")
+    draft, data = drafted()
+    assert data.shape == (3, 300, 3) and "intervals(time)" in draft.text()
+    assert [found.message[-3:] for found in draft.warnings] == [" d."]
+
+
+def test_the_other_detectors_of_an_agilent_run_are_named():
+    Path("runs/a.D").mkdir()
+    for name in ("ECD2B.ch", "FID1A.ch", "Report.TXT"):
+        Path("runs/a.D", name).touch()
+    assert signals_beside(*files_in("runs")) == ("ECD2B.ch", "FID1A.ch")
 
 
 def test_spectra_of_another_range_are_named():

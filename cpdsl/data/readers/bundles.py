@@ -39,6 +39,17 @@ def one_signal_a_run(found: list[DataFile], request: LoadRequest, notes: list[st
     return kept
 
 
+def signals_beside(file: DataFile) -> tuple[str, ...]:
+    """Its name and those of the other detectors' files in its .D folder, if there are any."""
+    if not file.run or file.member:
+        return ()
+    kinds = {".ms", ".uv", ".ch"} - ({".uv", ".ch"} if file.suffix in (".uv", ".csv") else set())
+    others = sorted(
+        path.name for path in file.path.parent.iterdir() if path.suffix.lower() in kinds and path != file.path
+    )
+    return (file.path.name, *others) if others else ()
+
+
 def one_file_a_sample(found: list[DataFile], request: LoadRequest) -> list[DataFile]:
     """The first scan of each sample stands for it, and holds all of them, unless each scan is a sample."""
     if request.modes and len(request.modes) < 3:
