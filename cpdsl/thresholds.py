@@ -18,7 +18,7 @@ class Thresholds:
     same_profiles: float = 0.01  # the same, where the profiles of absent compounds follow the residuals
     exact: float = 1e-10  # of the data's sum of squares; costs that differ by less are rounding
     same_components: float = 0.98  # the congruence above which two starts count as one solution
-    batch: int = 16  # starts that share their matrix products; more gain nothing and cost memory
+    batch: int = 20  # starts that share their matrix products and their race; more cost memory
 
     # The surrogate
     small_cells: int = 8000  # below this a sweep's time is all overhead, and compression saves nothing

@@ -12,9 +12,9 @@ from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.agreement import agreeing, at_best, congruences, is_confirmed, margin
 from cpdsl.engine.search.batch import Batch
-from cpdsl.engine.search.descent import Starts
+from cpdsl.engine.search.descent import Starts, take
 from cpdsl.engine.search.following import may_follow
-from cpdsl.engine.search.spare import contributions
+from cpdsl.engine.search.spare import contributions, is_degenerate
 from cpdsl.engine.search.starting_points import random_state
 from cpdsl.kernels.linalg import column_norms
 from cpdsl.thresholds import LIMITS
@@ -70,7 +70,7 @@ def redraw_each(batch: Batch, starts: Starts) -> Starts:
     """
     problem, best = batch.problem, starts.cost.argmin(0, keepdims=True)
     alike = congruences(problem, starts.state, int(best[0]))[agreeing(problem, starts)]
-    is_minority = 2 * len(alike) < len(starts)
+    is_minority = 2 * len(alike) < min(len(starts), LIMITS.starts)
     if (alike.min() >= LIMITS.same_components and not is_minority) or _is_cut_short(batch, starts):
         return starts
     count = sum(term.tensor.rank for term in problem.cp_terms)
@@ -80,8 +80,10 @@ def redraw_each(batch: Batch, starts: Starts) -> Starts:
     is_missed = rest.cost - cost > np.maximum(LIMITS.idle_share * abs(cost), LIMITS.cancelled * sizes)
     if not len(tried := np.flatnonzero(is_minority | ~is_missed)):
         return starts
+    rest = rest.take(tried)
     # Components that cancelled leave the others in a swamp, which a loose tolerance takes for a minimum.
-    rest = batch.fitting.descend(rest.take(tried), LIMITS.loose, 3 * LIMITS.regrouping_sweeps, batch.monitor)
+    if not is_missed.all() or is_degenerate(problem, take(starts.state, best)):
+        rest = batch.fitting.descend(rest, LIMITS.loose, 3 * LIMITS.regrouping_sweeps, batch.monitor)
     redrawn = _completed(batch, rest, best.repeat(len(tried)), picks[tried], starts.best())
     return starts.improved(best, redrawn.best())
 

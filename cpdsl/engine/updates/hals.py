@@ -32,16 +32,6 @@ def _lone_lower_bound(rule: Rule) -> np.ndarray | None:
     return np.asarray(rule.lower) if isinstance(rule, Box) and is_lone else None
 
 
-def _mixings(gram: np.ndarray, picks: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
-    """The rows of [I − scale G, scale picks], each as one column's weights."""
-    (starts, count, _, groups), width = gram.shape, sum(picks.shape[1:3])
-    mixing = np.empty((starts, count, width, groups), np.result_type(gram, picks))
-    np.multiply(gram, -scale, out=mixing[:, :, :count])
-    np.multiply(picks, scale, out=mixing[:, :, count:])
-    mixing.reshape(starts, -1, groups)[:, :: width + 1] += 1
-    return list((mixing[..., 0] if groups == 1 else mixing).swapaxes(0, 1)[:, :, None])
-
-
 class Hals(Update):
     """Hierarchical ALS: with the others held, a column's best value is one projection."""
 
@@ -56,7 +46,10 @@ class Hals(Update):
         self.by_entry = self.rule.splits_by == "entry"
         is_long = block.slices == 1 and block.shape[1] >= LONG_COLUMN
         passes = 1 if count == 1 else 3 if self.by_entry else 1 if is_long else 2
-        self.omegas = [OVERSHOOT if isinstance(self.rule, Box) else 1.0] * (passes - 1) + [1.0]
+        omegas = [OVERSHOOT if isinstance(self.rule, Box) else 1.0] * (passes - 1) + [1.0]
+        distinct, places = np.unique(omegas, return_inverse=True)
+        self._omegas, self._passes = -distinct.reshape(-1, 1, 1, 1, 1), places.tolist()
+        self._itself = np.eye(count, 2 * count)[..., None, None]
 
     def improve(self, quadratic: Quadratic, x: np.ndarray) -> np.ndarray:
         (gram, _, weight), rhs = quadratic.rowwise(), quadratic.rhs
@@ -77,9 +70,15 @@ class Hals(Update):
         columns = np.empty((count + picks.shape[2], starts, 1, rows), x.dtype)
         stack, own = columns[:, :, 0].swapaxes(0, 1), list(columns[:count])
         stack[:, :count], stack[:, count:] = x, below
-        times = np.matmul if gram.shape[-1] == 1 else gram_times
-        mixings = {omega: _mixings(gram, picks, omega * scale[:, :, None]) for omega in {*self.omegas}}
-        for mixing in map(mixings.__getitem__, self.omegas):
+        move = np.empty((count, len(columns), starts, gram.shape[-1]), np.result_type(gram, picks))
+        by_start = move.transpose(2, 0, 1, 3)
+        by_start[:, :, :count], by_start[:, :, count:] = gram, -picks
+        by_start *= scale[:, :, None]
+        mixings = self._omegas * move
+        mixings += self._itself[:, : len(columns)]
+        mixings = mixings.swapaxes(2, 3)[:, :, :, None]
+        times, mixings = (np.matmul, mixings[..., 0]) if gram.shape[-1] == 1 else (gram_times, mixings)
+        for mixing in (mixings[n] for n in self._passes):
             for r in self.columns:
                 target = times(mixing[r], stack)
                 if (lower := self.lowers[r]) is None:
