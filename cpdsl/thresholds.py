@@ -44,6 +44,9 @@ class Thresholds:
     floor_horizon: int = 200  # in place of race_horizon, since few such descents last longer
     fewest_cells: int = 10_000  # with fewer, one cell's noise is too large a share of the cost to pass over
     patience: int = 2  # sweeps without progress before a start counts as converged
+    unmixed: int = 3  # Gauss-Newton steps, with their sweeps; they begin if sweeps alone would take longer
+    mixing_interval: int = 4  # sweeps, which mend what a step's linearisation has spoilt
+    mixed: float = 10  # times the tolerance: the gain of a last Gauss-Newton step, which leaves far less
     diverged: float = 1e3  # times the cost of a model that is all zero
     race_margin: float = 1e-3  # a start this near the best is not stopped until its overtime
     joined: float = 5e-5  # a start that rests this near a converged one has reached the same minimum

@@ -202,6 +202,7 @@ def _stages(
         },
         "descent": {
             "momentum": is_auto or settings.method == "proximal_gradient",
+            "mixing": is_auto and len(tensors) == 1 and (not has_slices or bool(relaxation)),
             "racing": is_auto and starts > 1,
             "noise_floor": has_floor,
             "adjournment": is_random and "gauss_newton" in updates,

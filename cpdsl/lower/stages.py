@@ -75,6 +75,11 @@ STAGES: dict[str, tuple[str, str]] = {
         "Each sweep continues the move of the one before, and restarts whenever the cost rises.",
         "Plain sweeps creep where components overlap.",
     ),
+    "mixing": (
+        "Where one real tensor has only bounds, as in a relaxed fit, every few sweeps begin with a damped "
+        "Gauss-Newton step among the mixtures of its components.",
+        "Sweeps alone creep where components are alike.",
+    ),
     "racing": (
         f"Starts run to a tolerance of {LIMITS.loose:g}. One is stopped sooner if it has found the "
         f"best one's components, or would need over {LIMITS.race_horizon:,} sweeps to catch up with the "

@@ -4,6 +4,7 @@ Each sweep begins at x + β (x − x_before), with β = (k − 1) / (k + 1) afte
 that raises the cost resets k: extrapolation with restarts, as in Ang and Gillis (2019).
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -12,7 +13,8 @@ import numpy as np
 from cpdsl.engine.monitor import Monitor
 from cpdsl.engine.objective.views import CLOSING, Duals, State
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.search.following import are_following, may_follow
+from cpdsl.engine.search.mixing import FIRST_DAMPING, Step, mixing_for
+from cpdsl.engine.search.racing import Race
 from cpdsl.engine.search.resting import Resting
 from cpdsl.thresholds import LIMITS
 
@@ -105,13 +107,14 @@ def descend(
         monitor.end(run.groups)
     monitor.acted.update(
         ["momentum"] * run.has_momentum,
-        ["racing"] * run.has_raced,
+        ["mixing"] * bool(run.ended["mixed"][0]),
+        ["racing"] * bool(run.race and run.race.has_acted),
         ["noise_floor"] * (problem.search.resolution > 0),
     )
     costs, sweeps = np.reshape(run.log["costs"], (-1, len(budget))), run.ended["sweeps"]
     histories = [np.concatenate([old, costs[: sweeps[n], n]]) for n, old in enumerate(starts.histories)]
     ended = Starts(run.final, run.ended["cost"], run.ended["converged"], histories, run.final_duals)
-    return ended.take(run.ended["leader"]) if run.may_follow else ended
+    return ended.take(run.ended["leader"]) if run.race and run.race.may_follow else ended
 
 
 class _Descent:
@@ -126,32 +129,35 @@ class _Descent:
         to_beat: float,
         has_spare: bool,
     ) -> None:
-        self.problem, self.tolerance, self.to_beat = problem, tolerance, to_beat
-        self.has_momentum, self.races = (name in problem.search.descent for name in ("momentum", "racing"))
+        self.problem, self.tolerance, count = problem, tolerance, len(budget)
+        self.has_momentum = "momentum" in problem.search.descent
         # On compressed data the cost comes from a difference, which limits its digits.
         self.noise = problem.total * (0.0 if problem.is_exact else 3e-15)
         self.perfect = problem.total * max((tolerance / 100) ** 2, 1e-28 if problem.is_exact else 1e-14)
         self.resting = Resting(problem, tolerance, has_spare)
-        self.may_follow = len(budget) > 1 and may_follow(problem)
+        self.mixing = mixing_for(problem)
+        self.is_fresh = bool(np.isinf(starts.cost).any())
         self.huge = 1e30 * max(1, *(term.misfit.total**0.5 for term in problem.data))
-        count, self.has_raced = len(budget), False
         self.point, self.trial, self.final = dict(starts.state), dict(starts.state), dict(starts.state)
         self.duals = {key: values for key, values in starts.duals.items() if key != CLOSING}
         self.final_duals = dict(self.duals)
         self.live = {
             "start": np.arange(count),
             "cost": starts.cost,
-            "earlier": np.full(count, np.inf),
             "budget": budget,
+            "streak": np.zeros(count),
+            "stalled": np.zeros(count, int),
+            "damping": np.full(count, FIRST_DAMPING),
+            "is_mixed": np.ones(count, bool),  # its last Gauss-Newton step gained next to nothing
         }
-        self.live |= {"streak": np.zeros(count), "stalled": np.zeros(count, int)}
         self.ended = {
             "cost": starts.cost.copy(),
             "converged": np.zeros(count, bool),
             "sweeps": np.zeros(count, int),
-            "leader": np.arange(count),
-            "known": np.full(1, to_beat),  # the least cost of a converged start
+            "mixed": np.zeros(1, int),  # the last sweep that began after a Gauss-Newton step
         }
+        races = "racing" in problem.search.descent
+        self.race = Race(problem, self.resting, to_beat, self.live, self.ended) if races else None
         self.log: dict = {"costs": []}
         self.groups = {
             name: getattr(self, name)
@@ -160,18 +166,23 @@ class _Descent:
 
     def step(self, floor: float) -> None:
         live, problem = self.live, self.problem
-        swept = problem.sweep(self.trial, duals := dict(self.duals))
+        mixed = self._mixed()
+        swept = problem.sweep(mixed.state if mixed else self.trial, duals := dict(self.duals))
         cost = problem.cost(swept, duals)
         self.duals.update(duals)
         gain = live["cost"] - cost
         ceiling = np.maximum(LIMITS.diverged * problem.total, 2 * live["cost"])
         is_sound = (cost < ceiling) & (cost > -1e-6 * problem.total)  # else cancellation has eaten its digits
-        is_plain = live["streak"] <= 1  # no momentum yet
+        is_plain = live["streak"] <= (-1 if mixed else 1)  # neither extrapolated nor mixed
         size = np.abs(cost)
         is_lower = gain >= 0 if problem.is_monotone else is_plain | (gain >= -self.resting.wavering * size)
         accepted, is_stalled = is_sound & is_lower, np.abs(gain) <= self.tolerance * size + self.noise
         stalled = np.where(is_stalled, live["stalled"] + 1, live["stalled"] * ~accepted)
         streak = (live["streak"] + 1) * accepted if self.has_momentum else live["streak"]
+        if mixed:
+            streak, unmixed = np.where(accepted, 1, live["streak"]), dict(self.trial)
+            live["damping"] = mixed.next_damping(live["damping"], gain)
+            live["is_mixed"] = ~(np.abs(gain) > LIMITS.mixed * self.tolerance * size + self.noise)
         if np.count_nonzero(accepted) < len(accepted):
             if problem.is_monotone:  # such a sweep can only fail by rounding, so no more is to be gained
                 stalled[is_plain & is_sound & ~accepted] = LIMITS.patience
@@ -185,61 +196,57 @@ class _Descent:
                 self.trial[name] = ahead = swept[name] - self.point[name]
                 ahead *= momentum
                 ahead += swept[name]
+        if mixed:  # after a failed step the momentum goes on as if nothing had happened
+            self.trial.update({n: np.where(accepted[:, None, None], swept[n], unmixed[n]) for n in unmixed})
         self.point.update(swept)
         live.update(cost=cost, stalled=stalled, streak=streak)
 
         self.ended["cost"][live["start"]] = cost
         self.log["costs"].append(self.ended["cost"].copy())
         sweeps = len(self.log["costs"])
-        converged = (stalled >= LIMITS.patience) | (np.abs(cost) <= self.perfect)
-        # The rest of the way to a known minimum is known too.
-        if self.races and (known := self.ended["known"][0]) < np.inf:
-            converged |= (cost >= known) & (cost + np.abs(gain) <= known + LIMITS.joined * abs(known))
+        converged = ((stalled >= LIMITS.patience) & live["is_mixed"]) | (np.abs(cost) <= self.perfect)
+        if self.race:
+            converged |= self.race.has_joined(gain)
         converged = self.resting(converged, self.log["costs"], live["start"], self.point, self.duals)
         stopped = converged | (cost < floor) | (live["budget"] <= sweeps) | (is_plain & ~is_sound)
-        if self.races and sweeps % LIMITS.race_every == 0:
-            stopped |= (is_hopeless := self._is_hopeless(sweeps))
-            self.has_raced |= bool(is_hopeless.any())
+        if self.race:
+            stopped |= self.race.stops(sweeps, self.point, self.final, self.duals)
         if sweeps % LIMITS.race_every == 0:  # sizes can run away between factors while the cost stays put
-            stopped |= (
-                np.max([np.abs(swept[name]).max(axis=(1, 2)) for name in problem.variables], axis=0)
-                > self.huge
-            )
-        if self.may_follow and sweeps % LIMITS.follow_every == 0:
-            stopped |= self._follow()
+            sizes = [np.abs(swept[name]).max(axis=(1, 2)) for name in problem.variables]
+            stopped |= np.max(sizes, axis=0) > self.huge
         if np.count_nonzero(stopped):
             self.ended["converged"][live["start"]] = converged
-            self.ended["known"][0] = cost[converged].min(initial=self.ended["known"][0])
+            if self.race:
+                self.race.note(converged)
             self.retire(stopped)
 
-    def _follow(self) -> np.ndarray:
-        starts, leaders, best = self.live["start"], self.ended["leader"], self.ended["cost"].argmin()
-        if (starts == best).all():
-            return np.zeros(len(starts), bool)
-        state, at = (self.point, np.searchsorted(starts, best)) if best in starts else (self.final, best)
-        leader = [[factor[at] for factor in term.factors(state)] for term in self.problem.data]
-        is_following = are_following(self.problem, self.point, leader) & (starts != best)
-        leaders[starts[is_following]] = best
-        leaders[:] = leaders[leaders]
-        return is_following
+    def _mixed(self) -> Step | None:
+        """Sweeps get as much time as the steps between them, so that idle steps at most halve the pace."""
+        if not self.mixing:
+            return None
+        sweeps, live, last = len(self.log["costs"]), self.live, self.ended["mixed"]
+        cost = self.mixing.cost(len(live["cost"]))
+        if last[0]:
+            is_stalled = live["stalled"].min() >= LIMITS.patience
+            is_due = is_stalled or sweeps - last[0] >= max(cost, LIMITS.mixing_interval)
+        else:
+            span = LIMITS.mixing_interval if self.is_fresh else 1
+            is_due = sweeps > max(2 * span, cost) and sweeps % span == 0
+            is_due = is_due and self._sweeps_left(span) > LIMITS.unmixed * (2 + cost)
+        if is_due:
+            last[0], live["is_mixed"] = sweeps, np.ones(len(live["cost"]), bool)
+            with suppress(np.linalg.LinAlgError):
+                return self.mixing(self.point, live["damping"])
+        return None
 
-    def _is_hopeless(self, sweeps: int) -> np.ndarray:
-        live, ended = self.live, self.ended
-        best = min(ended["cost"].min(), self.to_beat)
-        behind, pace = live["cost"] - best, (live["earlier"] - live["cost"]) / LIMITS.race_every
-        live["earlier"], search = live["cost"], self.problem.search
-        is_agreed = 2 * np.count_nonzero(ended["leader"] == ended["cost"].argmin()) > len(ended["cost"]) + 1
-        horizon = LIMITS.agreed_horizon if is_agreed else self.resting.horizon(sweeps)
-        is_hopeless = (behind > horizon * np.abs(pace)) & (behind > LIMITS.race_margin * abs(best))
-        if ended["converged"].any() and sweeps > LIMITS.overtime(ended["sweeps"][ended["converged"]].min()):
-            behind = live["cost"] - ended["cost"][ended["converged"]].min() + 1e-6 * abs(best)
-            is_hopeless |= behind > horizon * np.maximum(pace, 0)
-            # A small lead with ADMM's gaps still open is owed to them, so it does not count.
-            is_adrift = (behind < 0) & (-behind < LIMITS.rival_cost * abs(best)) & (search.resolution == 0)
-            is_adrift &= self.problem.primal_residual(self.duals) > self.resting.feasible
-            ended["cost"][live["start"][is_adrift]] -= behind[is_adrift] - 2e-6 * abs(best)
-            is_hopeless |= is_adrift
-        return is_hopeless
+    def _sweeps_left(self, span: int) -> float:
+        """For the median start, if its gains go on falling as they did from one span of sweeps to the
+        next.
+        """
+        first, second, last = (self.log["costs"][-1 - n * span][self.live["start"]] for n in (2, 1, 0))
+        gain = np.maximum((second - last) / (span * self.tolerance * np.abs(last)), 1)
+        rate = np.maximum(np.log((first - second) / (second - last)), 1e-3)
+        return float(np.sort(np.nan_to_num(span * np.log(gain) / rate))[len(last) // 2])
 
     def failing(self) -> np.ndarray:
         """After a sweep has failed: the starts that fail by themselves, or else all."""

@@ -29,7 +29,7 @@ def finish(
     """If `is_checked`, the work ends as soon as the best start has gained too much on the data."""
     leaders, followed, is_twin = _leaders(exact, starts)
     ended: list[Starts] = []
-    floor = -np.inf
+    floor, reach = -np.inf, np.inf
     for leader in (starts.take([number]) for number in leaders):
         leader = _polished(exact, surrogate, leader, monitor)
         if surrogate is not exact:
@@ -40,12 +40,16 @@ def finish(
             is_stuck = not leader.converged[0] and any(term.misfit.gain < 1 for term in surrogate.data)
             floor = np.inf if is_stuck else (cost[0] - LIMITS.exact * exact.total) / (1 + LIMITS.unfaithful)
         to_beat = min((done.cost[0] for done in ended), default=np.inf)
+        was_at_rest = leader.converged[0] and not exact.local and exact.is_monotone
         leader = replace(leader, cost=cost, converged=leader.converged & (surrogate is exact))
         further = leader
-        if not (leader.converged[0] and exact.search.tolerance > LIMITS.loose):  # else the start met it
+        is_loose = leader.converged[0] and exact.search.tolerance > LIMITS.loose  # the start has met it
+        if not (is_loose or (was_at_rest and cost[0] - reach > to_beat)):
             unsettled = replace(leader, converged=np.zeros(1, bool))
             further = _on_the_data(exact, surrogate, unsettled, to_beat, floor, monitor)
         ended.append(further if monitor.interrupted else _settled(further, leader, ended))
+        if len(ended) == 1:  # what the data give one start shows how far they can move another
+            reach = LIMITS.correction_horizon * (cost[0] - further.cost[0])
         has_changed = is_checked and exact.local and not _is_alike(exact, starts, leader, ended[-1])
         if ended[-1].cost[0] < floor or (has_changed and len(ended) == 1):
             return Finished(ended[-1], is_faithful=False)

@@ -17,6 +17,7 @@ from cpdsl.engine.objective.terms import DataTerm, data_term
 from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.descent import Starts, descend
+from cpdsl.engine.search.mixing import mixing_for
 from cpdsl.engine.tensor.misfit import Misfit
 from cpdsl.kernels.linalg import TINY, column_norms, inner
 from cpdsl.thresholds import LIMITS
@@ -29,12 +30,8 @@ class GradientCorrectedSurrogate(Misfit):
     """
 
     def __init__(self, exact: DataTerm, surrogate: Misfit, state: State) -> None:
-        self.cells, self.gain, self.is_exact, self._surrogate = (
-            surrogate.cells,
-            surrogate.gain,
-            False,
-            surrogate,
-        )
+        self.cells, self.gain, self.size = surrogate.cells, surrogate.gain, surrogate.size
+        self.is_exact, self._surrogate = False, surrogate
         factors, self._memo = exact.factors(state), Memo()
         self._probes = []
         for mode, factor in enumerate(factors):
@@ -96,7 +93,9 @@ def corrected_descent(
     """Also says whether plain sweeps are needless: it has converged, cannot reach `to_beat`, or is
     below `floor`.
     """
-    search, reach, error = exact.search, LIMITS.corrected_sweeps, 0.0
+    search, error = exact.search, 0.0
+    # Gauss-Newton steps go farther, and straight for the surrogate's flaws.
+    reach = LIMITS.corrected_sweeps // (3 if mixing_for(exact) else 1)
     for _ in range(LIMITS.corrections):
         limit = min(search.max_iterations, len(start.histories[0]) + reach)
         # The surrogate need not be solved far beyond what it got wrong the last time.
@@ -117,6 +116,7 @@ def corrected_descent(
         is_done = is_solved and error <= search.tolerance
         history = np.append(moved.histories[0][:-1], cost)
         start = Starts(moved.state, cost, np.array([is_done]), [history], moved.duals)
-        if is_done or cost[0] < floor or cost[0] - LIMITS.correction_horizon * gain > to_beat:
+        left = min(gain, 10 * error * cost[0]) if moved.converged[0] else gain
+        if is_done or cost[0] < floor or cost[0] - LIMITS.correction_horizon * left > to_beat:
             return start, True
     return start, False

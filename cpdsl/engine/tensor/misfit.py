@@ -4,6 +4,7 @@ M is the MTTKRP of the weighted cells, and G the Hadamard product of the other f
 cell weights each row has its own G: the MTTKRP of the weights with the factors' pairwise column products.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial, reduce
 
@@ -32,6 +33,7 @@ class Misfit:
         self.is_exact = compressed is None
         self._values = compressed or Dense(cells.weighted, tasks)
         self._weights = None if cells.weights is None else Dense(cells.weights, tasks)
+        self.size = math.prod(cells.weighted.shape)  # the numbers that an MTTKRP reads
         self._memo = Memo()
 
     def as_tucker(self) -> tuple[np.ndarray, Bases]:
@@ -75,7 +77,7 @@ class CompressedMisfit(Misfit):
 
     def __init__(self, cells: Cells, tasks: Tasks, core: np.ndarray, bases: Bases, gain: float) -> None:
         super().__init__(cells, tasks, Compressed(Dense(core, tasks), bases), gain)
-        self._tucker = core, bases
+        self._tucker, self.size = (core, bases), core.size
 
     def as_tucker(self) -> tuple[np.ndarray, Bases]:
         return self._tucker
