@@ -128,7 +128,7 @@ class Thresholds:
     grown: float = 1e-4  # the tolerance of one that starts from the rank before
     held_out_sweeps: int = 20  # from the fit to all cells
 
-    # The first search of a split half
+    # The first search of a split half, and of each rank in a scan
     missed: float = 0.01  # the chance that none of its starts reaches its best fit
     compared: float = 1e-6  # its tolerance, which settles a congruence to about four decimals
 

@@ -44,6 +44,28 @@ def test_natural_water_stops_where_the_halves_first_disagree_whatever_its_core_c
     assert scanning.recommend_rank(tried, by_halves=True).chosen.value == 6
 
 
+@pytest.mark.parametrize(
+    "errors, rank",
+    [
+        ([31, 12, 3.7, 2.1, 1.7, 1.4], 4),
+        ([31, 12, 3.7, 2.1, 1.9, 1.4], 4),
+        ([31, 12, 3.7, 2.1, 1.7, 1.68], 5),
+        ([31, 26, 22, 18, 15, 12], 6),
+    ],
+)
+def test_stable_components_are_taken_unless_the_error_only_creeps_after_a_bend(errors, rank):
+    assert scanning.recommend_rank(tried(errors, [0.99] * 6), by_halves=True).chosen.value == rank
+
+
+def test_ranks_up_to_the_one_after_the_advice_get_the_fit_that_stating_them_gives(plant):
+    data = {"X": plant((12, 10, 9), 2)[0]}
+    scan = cpdsl.parse(MODEL).scan(data, ranks=range(1, 6))
+    assert scan.recommended == 2 and "From rank = 4 on, fits are rough" in scan.table.note
+    for rank in (1, 2, 3):
+        stated = cpdsl.parse(MODEL.replace("rank=2", f"rank={rank}")).fit(data)
+        assert np.array_equal(scan.results[rank]["B"].values, stated["B"].values)
+
+
 def test_held_out_error_at_the_true_rank_is_the_noise(plant):
     scan = cpdsl.parse(MODEL).scan({"X": plant((30, 30, 20), 2, 0.1)[0]}, ranks=[2])
     assert scan.table.to_pandas()["held-out error (%)"].item() == pytest.approx(1, rel=0.2)

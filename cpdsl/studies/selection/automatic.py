@@ -10,14 +10,12 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from cpdsl import ir, tree
-from cpdsl.assess.roles import roles
 from cpdsl.check.limits import AUTO_RANK
 from cpdsl.errors import CpdslError
 from cpdsl.pipeline import Compiled, compile_job
 from cpdsl.result import Result
 from cpdsl.result.assessment import RankChoice
 from cpdsl.runtime import Progress, Runtime, raise_if_cancelled
-from cpdsl.store.starts import start_from
 from cpdsl.studies.resampling.refitting import refit, with_settings
 from cpdsl.studies.selection.by_spectra import choose_by_spectra
 from cpdsl.studies.selection.recommending import (
@@ -30,7 +28,6 @@ from cpdsl.studies.selection.recommending import (
 )
 from cpdsl.studies.selection.trials import (
     NEEDLESS,
-    NOT_CONVERGED,
     TWINS,
     Halves,
     Trial,
@@ -39,7 +36,8 @@ from cpdsl.studies.selection.trials import (
     halves_of,
     rough,
     stability,
-    tried,
+    tried_roughly,
+    with_one_more,
 )
 from cpdsl.thresholds import LIMITS
 from cpdsl.wording import listed
@@ -194,15 +192,14 @@ class _Growth:
 
     def _fitted(self, rank: float, model: ir.Model, start: ir.Model) -> TrialFits:
         self._announce(f"trying rank {rank}")
-        fits = tried(rank, model, refit(start, self._runtime, examine=True), self._runtime)
+        fits = tried_roughly(rank, model, refit(start, self._runtime, examine=True), self._runtime)
 
         @cache
         def agreement() -> float | None:
             self._announce(f"testing rank {rank} on halves of the samples")
             return stability(model, fits.result, self.halves, self._runtime)
 
-        faults = {word: text for word, text in fits.trial.faults.items() if word != NOT_CONVERGED}
-        return replace(fits, trial=replace(fits.trial, faults=faults, agreement=agreement))
+        return replace(fits, trial=replace(fits.trial, agreement=agreement))
 
     def _compared(self, fits: Sequence[TrialFits]) -> list[Trial]:
         return with_faults_weighed(cross_validated(self._models[-1], fits))
@@ -213,14 +210,7 @@ class _Growth:
 
 
 def _with_one_more(model: ir.Model, result: Result) -> ir.Model:
-    """The new component is drawn at random, with no scores yet, so that it disturbs nothing."""
-    values, samples = start_from(model, result), {term.modes[roles(term).sample] for term in model.terms}
-    init = {
-        name: np.nan_to_num(values[name]) if model.matrices[name].mode in samples else values[name]
-        for name in (unknown.name for unknown in model.unknowns)
-        if name in values
-    }
-    return with_settings(rough(model), init=init, tolerance=max(model.settings.tolerance, LIMITS.grown))
+    return with_settings(with_one_more(model, result), tolerance=max(model.settings.tolerance, LIMITS.grown))
 
 
 def _scatter(fits: TrialFits) -> bool:

@@ -11,6 +11,7 @@ from cpdsl.wording import listed
 
 _ROUNDING = 1e-9  # a held-out error below this share of the data is that of an exact fit
 _ELBOW = 4.0  # how many times more a component must gain than any after it
+_BEND = 2.0  # the same, where the halves agree on it
 _LARGE_GAIN = np.log(4 / 3)  # a component that takes a quarter off the held-out error
 _FAR_WORSE = 2.0  # times the held-out error
 _HALVING = np.log(_FAR_WORSE)
@@ -81,6 +82,16 @@ def _elbow(trials: Sequence[Trial], by_halves: bool) -> Trial | None:
             if floor is trials[at] or not (ends and _is_real(trials[at + 1]) and _is_real(floor)):
                 return trials[at]
     return None
+
+
+def only_creeps_after(trials: Sequence[Trial], at: int) -> bool:
+    """A bend in the errors, after which they fall at a low and even pace, as they do on real data."""
+    gains = _gains(trials)
+    if at == 0 or len(later := gains[at:]) < 2 or trials[at].lacks_component:
+        return False
+    pace = np.cumsum(later) / np.arange(1, len(later) + 1)  # a rough fit may lag, and the next catch up
+    is_even = later[0] < _ELBOW * later[1] and is_better(trials[at + 1], trials[at])
+    return is_even and bool(pace.max() < min(_LARGE_GAIN, gains[at - 1] / _BEND))
 
 
 def only_splits(trial: Trial, before: Trial) -> bool:
@@ -242,6 +253,8 @@ def _while_falling(trials: Sequence[Trial], sound: Sequence[Trial], by_halves: b
     for trial, gain in zip(later, _gains([first, *later]), strict=True):
         if len(unstable) == 2 or (unstable and gain < _LARGE_GAIN):
             break
+        if not end.faults and only_creeps_after(trials, trials.index(end)) and _is_stable(end):
+            return Advice(end, f"After rank {end.value:g} held-out error falls only slowly, at an even pace.")
         end, unstable = (trial, []) if not trial.faults and _is_stable(trial) else (end, [*unstable, trial])
     if end.faults or (end.stability is not None and not _is_stable(end)):
         reason = f"Rank {end.value:g} is the last that halves the held-out error."

@@ -100,7 +100,7 @@ def _loadings(result: Result) -> list[str]:
     return [name for name in dict.fromkeys(names) if isinstance(result[name], NamedMatrix)]
 
 
-def scan_table(name: str, trials: Sequence[Trial], by_halves: bool) -> Table:
+def scan_table(name: str, trials: Sequence[Trial], by_halves: bool, searched: int) -> Table:
     tensors = list(trials[0].fits)
     explained = [f"{tensor} explained (%)" if len(tensors) > 1 else "explained (%)" for tensor in tensors]
     cells = [
@@ -122,5 +122,9 @@ def scan_table(name: str, trials: Sequence[Trial], by_halves: bool) -> Table:
     note = (
         f"Stability is the lowest congruence between {between}.\nA negative core consistency is shown as 0."
     )
+    if searched < len(trials):
+        note += (
+            f"\nFrom {name} = {trials[searched].value:g} on, fits are rough: each began at the one before."
+        )
     rows = tuple(f"{trial.value:g}" for trial in trials)
     return Table(header, rows, cells, "Scan", note)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 from cpdsl import ir, tree
@@ -14,10 +13,11 @@ from cpdsl.dataset import Inputs
 from cpdsl.errors import CpdslError, mistake
 from cpdsl.pipeline import Job, compile_job
 from cpdsl.runtime import Runtime
-from cpdsl.studies.resampling.workers import run_all, standing_by
+from cpdsl.studies.resampling.workers import standing_by
+from cpdsl.studies.selection.rank_scan import scan_ranks, search_each
 from cpdsl.studies.selection.recommending import recommend_rank, recommend_value, with_faults_weighed
 from cpdsl.studies.selection.scan_result import Scan, scan_table
-from cpdsl.studies.selection.trials import halves_of, run_trial, weighed_alike
+from cpdsl.studies.selection.trials import halves_of, weighed_alike
 
 MOST_VALUES = 200
 _USUAL_RANK = 3  # of a model that states none
@@ -61,15 +61,16 @@ def scan(
         raise mistake("bad-scan", f"The rank of {each.tensor} is left to the data.", remedy, each.origin.span)
     halves = halves_of(largest)
     by_halves = halves is not None
-    order = models[::-1]  # the slowest first, so that the workers finish together
-    efforts = [model.terms[0].rank + 2 for _, model in order]
-    fits = run_all(partial(run_trial, halves), order, largest, runtime, f"scanning {name}", efforts)
-    fits.reverse()
+    is_of_ranks = is_same_data and (param is None or first == tree.Name(name))
+    if is_of_ranks:
+        fits, searched = scan_ranks(models, halves, runtime)
+    else:
+        fits, searched = search_each(models, halves, runtime, name), len(models)
     trials = weighed_alike(largest, fits) if is_same_data else []
     if not is_same_data:
         trials = [weighed_alike(model, [each])[0] for (_, model), each in zip(models, fits, strict=True)]
         chosen, reasons = None, [f"{name} changes the data, so the errors cannot be compared."]
-    elif param is None or first == tree.Name(name):
+    elif is_of_ranks:
         trials = with_faults_weighed(trials)
         advice = recommend_rank(trials, by_halves)
         chosen, reasons = advice.chosen, advice.in_full(trials, by_halves)
@@ -79,7 +80,7 @@ def scan(
     if chosen:
         found = [each for each in results[chosen.value].verdict().findings if each.code not in _SETTLED]
         reasons += [f"At {name} = {chosen.value:g}: {each.text}" for each in found if each.level == "warning"]
-    table = scan_table(name, trials, by_halves)
+    table = scan_table(name, trials, by_halves, searched)
     return Scan(name, table, chosen.value if chosen else None, (*reasons, *skipped), results)
 
 

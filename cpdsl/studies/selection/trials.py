@@ -14,8 +14,9 @@ from cpdsl.result import Result
 from cpdsl.result.assessment import TensorFigures
 from cpdsl.runtime import Runtime
 from cpdsl.solve.noise_estimation import changes_the_fit
+from cpdsl.store.starts import start_from
 from cpdsl.studies.resampling.groups import dealt, sources
-from cpdsl.studies.resampling.loadings import fit_part, shared_factors
+from cpdsl.studies.resampling.loadings import Loadings, Shared, fit_part, shared_factors
 from cpdsl.studies.resampling.refitting import cold, refit, warm, with_settings
 from cpdsl.studies.resampling.split_half import agreement, half_of
 from cpdsl.studies.resampling.subsets import TensorMode, groups_everywhere, measured_rows, term_named
@@ -25,6 +26,7 @@ from cpdsl.thresholds import LIMITS
 
 AGREEMENT = 0.95
 _FEWEST_SAMPLES = 8  # for halves; they also need twice as many samples as the highest rank
+_STARTS = (1, LIMITS.trial_starts)  # of a half, in turn
 NEEDLESS, NOT_CONVERGED, TWINS = "needless component", "not converged", "twin components"
 _FAULTS = {
     "rank-too-high": NEEDLESS,
@@ -69,12 +71,17 @@ class TrialFits:
     without_cells: Mapping[str, Sequence[np.ndarray]]  # each tensor's factors; empty where that fit failed
 
 
-def run_trial(halves: Halves | None, runtime: Runtime, item: tuple[float, ir.Model]) -> TrialFits:
-    value, model = item
+def run_trial(
+    halves: Halves | None, runtime: Runtime, item: tuple[float, ir.Model, float | None]
+) -> TrialFits:
+    """With the model's own search. The item may bring a stability that a cheaper one has found."""
+    value, model, found = item
     # A rank that is too high has no best fit to confirm, and the search for one would take most of the time.
     model = with_settings(model, starts=model.settings.starts or LIMITS.starts)
     fits = tried(value, model, refit(model, runtime, examine=True), runtime)
-    return replace(fits, trial=replace(fits.trial, agreement=stability(model, fits.result, halves, runtime)))
+    if found is None or found <= AGREEMENT:
+        found = stability(model, fits.result, halves, runtime, _STARTS[found is not None :])
+    return replace(fits, trial=replace(fits.trial, agreement=found))
 
 
 def rough(model: ir.Model, sweeps: int = LIMITS.trial_sweeps) -> ir.Model:
@@ -86,6 +93,26 @@ def rough(model: ir.Model, sweeps: int = LIMITS.trial_sweeps) -> ir.Model:
         tolerance=max(settings.tolerance, LIMITS.trial_tolerance),
         max_iterations=min(settings.max_iterations, sweeps),
     )
+
+
+def with_one_more(model: ir.Model, result: Result) -> ir.Model:
+    """Rough, from a fit of lower rank. What is new is drawn at random, with no scores, and disturbs
+    nothing.
+    """
+    values, samples = start_from(model, result), {term.modes[roles(term).sample] for term in model.terms}
+    init = {
+        name: np.nan_to_num(values[name]) if model.matrices[name].mode in samples else values[name]
+        for name in (unknown.name for unknown in model.unknowns)
+        if name in values
+    }
+    return with_settings(rough(model), init=init)
+
+
+def tried_roughly(value: float, model: ir.Model, result: Result, runtime: Runtime) -> TrialFits:
+    """A rough fit need not have converged."""
+    fits = tried(value, model, result, runtime)
+    faults = {word: text for word, text in fits.trial.faults.items() if word != NOT_CONVERGED}
+    return replace(fits, trial=replace(fits.trial, faults=faults))
 
 
 def tried(value: float, model: ir.Model, result: Result, runtime: Runtime) -> TrialFits:
@@ -119,26 +146,32 @@ def halves_of(model: ir.Model) -> Halves | None:
     return (term.name, mode), dealt(term, mode, sources(term, mode, options["groups"]), 2)
 
 
-def stability(model: ir.Model, result: Result, halves: Halves | None, runtime: Runtime) -> float | None:
+def stability(
+    model: ir.Model, result: Result, halves: Halves | None, runtime: Runtime, starts: Sequence[int] = _STARTS
+) -> float | None:
     """The lowest congruence between the halves, or else between starts that fit equally well."""
     if halves is None:
         starts = result.assessment.start_agreement
         return min(starts) if len(starts) > 1 else None
     with suppress(CpdslError):  # some models have no loadings to compare
-        return _agreement_of_halves(model, halves, runtime)
+        return _agreement_of_halves(model, halves, runtime, starts)
     return None
 
 
-def _agreement_of_halves(model: ir.Model, halves: Halves, runtime: Runtime) -> float:
+def _agreement_of_halves(model: ir.Model, halves: Halves, runtime: Runtime, starts: Sequence[int]) -> float:
     """Single starts that agree settle it. Otherwise either may be in a false minimum, so more are run."""
     groups = groups_everywhere(model, *halves)
     shared = shared_factors(model, groups)
-    for start in (with_settings(rough(model), starts=1), rough(model)):
+    for count in starts:
+        start = with_settings(rough(model), starts=min(count, model.settings.starts or count))
         first, second = (fit_part(start, shared, runtime, half_of(model, groups, [n]))[0] for n in (0, 1))
-        lowest = min(float(values.min()) for values in agreement(first, second, shared, AGREEMENT).values())
-        if lowest > AGREEMENT:
+        if (lowest := lowest_congruence(first, second, shared)) > AGREEMENT:
             break
     return lowest
+
+
+def lowest_congruence(first: Loadings, second: Loadings, shared: Shared) -> float:
+    return min(float(values.min()) for values in agreement(first, second, shared, AGREEMENT).values())
 
 
 def _noises(model: ir.Model, result: Result) -> dict[str, ir.Noise]:
