@@ -14,7 +14,7 @@ from cpdsl.errors import Diagnostic
 from cpdsl.kernels.layout import zero_filled
 
 SLAB_BYTES = 32 * 2**20
-CACHED_BYTES = 4 * 2**20  # of a block that several operations in a row find in the cache
+CACHED_BYTES = 2 * 2**20  # of a block that several operations in a row find in the cache
 INTERVALS = "intervals(at)"  # among the inputs, where no tensor or known can have this name
 
 
