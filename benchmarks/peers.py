@@ -2,9 +2,10 @@
 
 Each peer runs with its own default tolerance and, if that falls short, with one as tight as cpdsl's.
 The rival is the fastest peer whose best feasible start is within 0.1% of the best peer loss. A ratio counts
-where cpdsl is feasible and at most 0.01% above the rival's loss. A peer is stopped once it cannot be the
-rival, or at --cap seconds, which makes the ratio a lower bound (≥). Peers' starts are kept in --out: running
-again with a higher cap goes on from there, and --only cpdsl times cpdsl alone against them.
+where a peer finished a start, and cpdsl is feasible and at most 0.01% above the rival's loss. A peer is
+stopped once it cannot be the rival, or at --cap seconds; its time is then projected from the starts that it
+finished (≈). The figures for three starts use each peer's first three. Peers' starts are kept in --out:
+running again with a higher cap goes on from there, and --only cpdsl times cpdsl alone against them.
 Memory is the peak above the warmed process, the data included, over the size of the data.
 """
 
@@ -26,6 +27,7 @@ from tools import AS_SHIPPED, able_peers, relative_error, start_seeds
 import cpdsl
 
 SAME_LOSS, NO_HIGHER = 1.001, 1.0001
+FEW = 3  # starts
 PATIENCE = 3  # caps that a first start may take, while no peer has a loss to compare with
 BESIDE_TENSORLY = ("spectra", "collinear")  # here TensorLy's own ratio is wanted too
 PACKAGES = ("numpy", "tensorly", "tensortools", "pyttb", "pygenten", "matcouply", "pymcr")
@@ -33,7 +35,7 @@ PACKAGES = ("numpy", "tensorly", "tensortools", "pyttb", "pygenten", "matcouply"
 
 @dataclass(frozen=True)
 class Standing:
-    """One tool on one case. Where it is not finished, `seconds` is how long it was allowed."""
+    """One tool on one case. Where it is not finished, `seconds` is projected."""
 
     name: str
     runs: list[dict]
@@ -43,12 +45,15 @@ class Standing:
     error: str
 
 
-def standings(case: Case, entry: dict) -> dict[str, Standing]:
-    found = {}
+def standings(case: Case, entry: dict, starts: int = 0) -> dict[str, Standing]:
+    found, starts = {}, starts or entry["starts"]
     for name, tool in entry["tools"].items():
-        runs = tool["runs"]
-        is_finished = len(runs) == (1 if name == "cpdsl" else entry["starts"])
-        seconds = sum(run["seconds"] for run in runs) if is_finished else tool["allowed"]
+        is_ours = name == "cpdsl"
+        runs = tool["few"] if is_ours and starts < entry["starts"] else tool["runs"][:starts]
+        is_finished = len(runs) == (1 if is_ours else starts)
+        seconds = sum(run["seconds"] for run in runs)
+        if not is_finished:
+            seconds = max(tool["allowed"], starts * (seconds / len(runs) if runs else tool["allowed"]))
         losses = [run["loss"] for run in runs if run["violation"] <= case.allowed_violation]
         found[name] = Standing(name, runs, seconds, min(losses, default=math.inf), is_finished, tool["error"])
     return found
@@ -70,10 +75,11 @@ def measure(name: str, entry: dict, options: argparse.Namespace):
     with tempfile.TemporaryDirectory() as place:
         folder = Path(place)
         worker.store(folder, arrays)
-        runs, error = worker.launch(
-            folder, name, "cpdsl", [options.seed], starts=options.starts, cpu=options.cpu
+        (runs, error), (few, _) = (
+            worker.launch(folder, name, "cpdsl", [options.seed], starts=starts, cpu=options.cpu)
+            for starts in (options.starts, FEW)
         )
-        tools["cpdsl"] = {"runs": runs, "allowed": 0, "error": error}
+        tools["cpdsl"] = {"runs": runs, "few": few, "allowed": 0, "error": error}
         yield "cpdsl"
         if error or options.only:  # the peers' tolerances are set from cpdsl's loss
             return
@@ -104,11 +110,10 @@ class Outcome:
     label: str
     cells: list[str]
     ratio: float | None = None  # None where it does not count
-    sign: str = ""
 
 
-def judge(case: Case, entry: dict, family: str = "") -> Outcome:
-    tools = standings(case, entry)
+def judge(case: Case, entry: dict, family: str = "", starts: int = 0) -> Outcome:
+    tools = standings(case, entry, starts)
     ours = tools.pop("cpdsl")
     label = f"{case.title}, {entry['shape']}, rank {case.rank}"
     if ours.error:
@@ -116,28 +121,25 @@ def judge(case: Case, entry: dict, family: str = "") -> Outcome:
     own, memory = f"{ours.seconds:.3g}", f"{ours.runs[0]['memory']:.2f}"
     peers = [peer for name, peer in tools.items() if name.startswith(family) and not peer.error]
     best = min((peer.loss for peer in peers), default=math.inf)
-    stopped = min((peer.seconds for peer in peers if not peer.is_finished), default=0)
-    if stopped and best > ours.loss * SAME_LOSS:
-        ratio, excess = stopped / ours.seconds, f"{ours.loss / best - 1:+.4%}" if best < math.inf else ""
-        cells = [own, "none came within 0.1% in time", f"≥ {stopped:.3g}", f"≥ {ratio:.1f}×", excess, memory]
-        return Outcome(label, cells, ratio, "≥ ")
     if best == math.inf:
-        return Outcome(label, [own, "no feasible start", "", "not counted", "", memory])
+        return Outcome(label, [own, "no peer finished a feasible start", "", "not counted", "", memory])
     matching = [peer for peer in peers if peer.loss <= best * SAME_LOSS]
-    rival = min(matching, key=lambda peer: (not peer.is_finished, -len(peer.runs), peer.seconds))
+    rival = min(matching, key=lambda peer: peer.seconds)
     # A peer that was stopped sooner than the rival might yet have been the rival.
     seconds = min(peer.seconds for peer in peers if peer is rival or not peer.is_finished)
-    sign = "" if rival.is_finished and seconds == rival.seconds else "≥ "
+    sign = "" if rival.is_finished and seconds == rival.seconds else "≈ "
     counts, ratio = ours.loss <= rival.loss * NO_HIGHER, seconds / ours.seconds
     shown = f"{sign}{ratio:.1f}×" if counts else f"not counted ({sign}{ratio:.1f}×)"
-    who = rival.name + ("" if rival.is_finished else f" ({len(rival.runs)} of {entry['starts']} starts)")
+    who = rival.name + (
+        "" if rival.is_finished else f" ({len(rival.runs)} of {starts or entry['starts']} starts)"
+    )
     excess = f"{ours.loss / rival.loss - 1:+.4%}" if ours.loss < math.inf else "infeasible"
     cells = [own, who, f"{sign}{seconds:.3g}", shown, excess, memory]
-    return Outcome(label, cells, ratio if counts else None, sign)
+    return Outcome(label, cells, ratio if counts else None)
 
 
 def details(name: str, tool: Standing) -> list[object]:
-    time = f"{'' if tool.is_finished else 'stopped at '}{tool.seconds:.3g}"
+    time = f"{'' if tool.is_finished else '≈ '}{tool.seconds:.3g}"
     row = [name, tool.name, f"failed: {tool.error}" if tool.error else time, len(tool.runs)]
     if not tool.runs:
         return [*row, "", "", ""]
@@ -162,13 +164,15 @@ def chart(outcomes: list[Outcome], path: Path) -> None:
 
 def report(entries: dict[str, dict], path: Path) -> None:
     header = ["Case", "cpdsl, s", "Rival", "Rival, s", "Ratio", "Loss against rival", "Memory / data"]
-    outcomes = [judge(CASES[name], entry) for name, entry in entries.items()]
-    print(table(header, ([outcome.label, *outcome.cells] for outcome in outcomes)))
-    if counted := [outcome for outcome in outcomes if outcome.ratio]:
-        mean = statistics.geometric_mean(outcome.ratio for outcome in counted)
-        sign = max(outcome.sign for outcome in counted)
-        print(f"Geometric mean: {sign}{mean:.1f}× ({len(counted)} of {len(outcomes)} cases count).\n")
-        chart(outcomes, path)
+    for starts in (0, FEW):
+        outcomes = [judge(CASES[name], entry, starts=starts) for name, entry in entries.items()]
+        print(f"With {starts} starts:\n\n" * bool(starts), end="")
+        print(table(header, ([outcome.label, *outcome.cells] for outcome in outcomes)))
+        if counted := [outcome for outcome in outcomes if outcome.ratio]:
+            mean = statistics.geometric_mean(outcome.ratio for outcome in counted)
+            print(f"Geometric mean: {mean:.1f}× ({len(counted)} of {len(outcomes)} cases count).\n")
+            if not starts:
+                chart(counted, path)
     if own := [judge(CASES[name], entries[name], "TensorLy") for name in BESIDE_TENSORLY if name in entries]:
         print("Against TensorLy alone:\n\n" + table(header, ([each.label, *each.cells] for each in own)))
     rows = [details(n, tool) for n, entry in entries.items() for tool in standings(CASES[n], entry).values()]

@@ -22,9 +22,11 @@ class Race:
     def has_joined(self, gain: np.ndarray) -> np.ndarray | bool:
         """The rest of the way to a known minimum is known too."""
         cost, known = self.live["cost"], self.ended["known"][0]
-        return known < np.inf and (cost >= known) & (
-            cost + np.abs(gain) <= known + LIMITS.joined * abs(known)
-        )
+        if known == np.inf:
+            return False
+        rounding = LIMITS.exact * self.problem.total  # towards an exact fit, starts can creep without end
+        highest = max(known + LIMITS.joined * abs(known), rounding)
+        return (cost >= known) & (cost + np.abs(gain) <= highest)
 
     def note(self, converged: np.ndarray) -> None:
         self.ended["known"][0] = self.live["cost"][converged].min(initial=self.ended["known"][0])
