@@ -82,15 +82,17 @@ class GaussNewton:
         """To the blocks local × local, local × shared and shared × shared."""
         factors = [f.take(rows) if n == self.split else f for n, f in enumerate(self.factors)]
         weights, derivative = self.weights.take(rows, self.split), factors[self.split].derivative
-        near, far = derivative[:, local], derivative[:, : self.shared]
-        within = _own_block(weights, factors, self.split)
-        half = (within @ far).toarray() / 2
-        pulled = sum(
-            (_cross_block(weights, factors, self.split, n) @ other for n, other in self._others.items()), half
-        )
-        own += (near.T @ within @ near).toarray()
-        cross += near.T @ (pulled + half)
-        if total is not None and len(touched := np.unique(far.indices)):
-            block = far[:, touched].T @ pulled
-            total[touched] += block
-            total[:, touched] += block.T
+        used = np.unique(derivative.indices)
+        far, near = used[used < self.shared], used[(used >= local.start) & (used < local.stop)]
+        moves, count = derivative[:, np.append(far, near)].T.tocsr(), len(far)
+        within = (moves @ _own_block(weights, factors, self.split) @ moves.T).toarray()
+        pulled, near = np.zeros((len(within), self.shared)), near - local.start
+        for mode, other in self._others.items():
+            pulled += moves @ _cross_block(weights, factors, self.split, mode) @ other
+        own[np.ix_(near, near)] += within[count:, count:]
+        within[:count] /= 2  # as it is added with its transpose
+        pulled[:, far] += within[:, :count]
+        cross[near] += pulled[count:]
+        if total is not None:
+            total[far] += pulled[:count]
+            total[:, far] += pulled[:count].T
