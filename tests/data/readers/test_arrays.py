@@ -120,7 +120,7 @@ def write_container(path):
         array.to_netcdf(path, engine="scipy", encoding=packed)
     elif path.suffix == ".zarr":
         version = int(path.stem[-1])
-        array.to_zarr(
+        array.to_dataset().to_zarr(
             path, encoding=packed if version == 2 else {"F": {"_FillValue": -9.0}}, zarr_format=version
         )
     else:
