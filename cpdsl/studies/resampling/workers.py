@@ -2,6 +2,7 @@
 cluster.
 """
 
+import atexit
 import os
 import threading
 import time
@@ -179,4 +180,6 @@ def _worker() -> Any:
 
     with suppress(IndexError):
         return _idle.pop()
-    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+    worker = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+    atexit.register(worker.shutdown)  # left to the last collection, it would print a traceback
+    return worker
