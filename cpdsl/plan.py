@@ -182,6 +182,7 @@ class Relaxation:
     views: Mapping[str, View]  # each free variable's counterpart in the real problem
     families: tuple[Family, ...]
     curves: str = ""  # a free variable that is really parametric, and can be rotated to its curves
+    is_unique: bool = False  # its tensors' components are, and they decide those of any matrices
     is_pooled: bool = False  # a sum, which is solved as one term and above a free baseline
 
 

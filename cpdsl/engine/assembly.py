@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cpdsl.engine.joint_steps import problem_with
 from cpdsl.engine.objective.terms import DataTerm, Proximity, data_term
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.tensor.misfit import Misfit
@@ -14,7 +15,7 @@ def problem_of(plan: Plan, misfits: Sequence[Misfit]) -> Problem:
     soft_couplings = [
         Proximity(coupling.left, coupling.right, coupling.weight) for coupling in plan.soft_couplings
     ]
-    kind = UnitGradient if plan.search.method.startswith("unit_gradient") else Problem
+    kind = UnitGradient if plan.search.method.startswith("unit_gradient") else problem_with
     return kind(
         [update_for(b, plan.search) for b in plan.blocks],
         [*_terms(plan.tensors, misfits), *soft_couplings],
@@ -26,7 +27,9 @@ def relaxed_problem_of(plan: Plan, misfits: Sequence[Misfit]) -> Problem | None:
     if plan.relaxation is None:
         return None
     updates = [update_for(block, plan.search) for block in plan.relaxation.blocks]
-    return Problem(updates, _terms(plan.relaxation.tensors, misfits))
+    # Curves only need the space that the columns span, and that is found early.
+    is_worth_steps = plan.relaxation.is_unique and not plan.relaxation.curves
+    return (problem_with if is_worth_steps else Problem)(updates, _terms(plan.relaxation.tensors, misfits))
 
 
 def _terms(tensors: Sequence[PlannedTensor], misfits: Sequence[Misfit]) -> list[DataTerm]:

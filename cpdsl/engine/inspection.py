@@ -16,6 +16,7 @@ from cpdsl.engine.objective.quadratic import (
 )
 from cpdsl.engine.objective.terms import data_term
 from cpdsl.engine.objective.views import State
+from cpdsl.engine.search.spare import contributions
 from cpdsl.engine.tensor.majorisers import exact_misfit
 from cpdsl.engine.tensor.misfit import Misfit, model_cells, slab_weights
 from cpdsl.kernels.linalg import solve_each_row
@@ -46,6 +47,15 @@ def sums_of_squares(plan: Plan, variables: Mapping[str, np.ndarray]) -> np.ndarr
     for term in terms:
         term.begin_sweep(state)
     return np.array([max(term.cost(state)[0] / term.weight, 0.0) for term in terms])
+
+
+def least_contribution(plan: Plan, variables: Mapping[str, np.ndarray]) -> float:
+    """What the objective would rise by without its least useful component."""
+    state, misfits = _state(variables), []
+    for tensor in plan.tensors:
+        misfit = exact_misfit(tensor, InProcess())
+        misfits.append(misfit.majorised(data_term(tensor, misfit).factors(state)))
+    return float(contributions(problem_of(plan, misfits), state).min())
 
 
 def redundancies(plan: Plan, variables: Mapping[str, np.ndarray], cells: np.ndarray) -> np.ndarray:

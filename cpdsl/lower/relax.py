@@ -83,15 +83,34 @@ def relax(
             replace(term, factors=tuple(exprs[:count]), weights=exprs[count] if term.weights else None)
         )
         relaxed.append(replace(tensor, slots=slots_of(term, weighing, exprs)))
-    easy = Model(tuple(free.values()), {}, tuple(terms), tuple(constraints), settings=Settings())
     relaxed = [replace(tensor, carrier=_carrier(tensor, relaxed)) for tensor in relaxed]
-    families = _families(indeterminacies, relaxed)
+    # Similar atoms need a search of their own.
+    is_unique = _is_unique(indeterminacies) and not any(b.slices > 1 or b.update == "pursuit" for b in blocks)
+    families = _families(indeterminacies, relaxed, is_unique)
     curves = _curves(blocks, views, relaxed)
     if curves and all(len(term.modes) == 2 for term in model.terms):
-        families = ()  # the columns of a matrix's relaxed fit are mixtures, which no order mends
+        families, constraints = (), []  # such columns are mixtures, which no order or bound mends
+    easy = Model(tuple(free.values()), {}, tuple(terms), tuple(constraints), settings=Settings())
     if is_pooled := can_pool(model):
         families = _pooled(families, [tensor for tensor in relaxed if not tensor.is_baseline])
-    return Relaxation(summed(relaxed), blocks_of(easy, relaxed, (), []), views, families, curves, is_pooled)
+    return Relaxation(
+        summed(relaxed), blocks_of(easy, relaxed, (), []), views, families, curves, is_unique, is_pooled
+    )
+
+
+def _is_unique(indeterminacies: Indeterminacies) -> bool:
+    """Every component is a tensor's, shares a column with one, or is coupled to one that does."""
+    model = indeterminacies.model
+    columns = (column for own in indeterminacies.columns.values() for column in own)
+    firm = {column for column in columns if any(len(model.terms[use.term].modes) > 2 for use in column.uses)}
+    for coupling in model.couplings:
+        pairs = zip(*map(indeterminacies.behind, (coupling.left, coupling.right)), strict=False)
+        firm.update(*[pair for pair in pairs if firm.intersection(pair)])
+    return all(
+        len(term.modes) > 2 or firm.intersection(indeterminacies.components[number, component])
+        for number, term in enumerate(model.terms)
+        for component in range(term.rank)
+    )
 
 
 def _pooled(families: tuple[Family, ...], tensors: Sequence[PlannedTensor]) -> tuple[Family, ...]:
@@ -141,7 +160,33 @@ def is_nonnegative(expr: MatrixExpr, model: Model) -> bool:
     )
 
 
-def _families(indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor]) -> tuple[Family, ...]:
+def _families(
+    indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor], is_unique: bool
+) -> tuple[Family, ...]:
+    """If the relaxed problem `is_unique`, matrices take the order of the tensors that they follow."""
+    model = indeterminacies.model
+    sides = [indeterminacies.behind(side) for each in model.couplings for side in (each.left, each.right)]
+    has_followers = (
+        is_unique
+        and sum(len(term.modes) > 2 for term in model.terms) == 1
+        and all(side and side == indeterminacies.columns[side[0].unknown.name] for side in sides)
+    )
+    if has_followers and not _with_roles(indeterminacies, tensors, counts_ties=False):
+        return ()
+    firm = {
+        name
+        for term, tensor in zip(model.terms, tensors, strict=True)
+        for slot in tensor.slots
+        for name in slot.view.variables
+        if len(term.modes) > 2 or not is_unique
+    }
+    families = _with_roles(indeterminacies, tensors, counts_ties=True)
+    return tuple(family for family in families if any(name in firm for (name,) in family.variables))
+
+
+def _with_roles(
+    indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor], counts_ties: bool
+) -> tuple[Family, ...]:
     names = [{name for slot in tensor.slots for name in slot.view.variables} for tensor in tensors]
     sharing = np.array([[bool(a & b) for b in names] for a in names])
     labels = connected(len(tensors), *np.nonzero(sharing))
@@ -151,7 +196,7 @@ def _families(indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor]
         if any(not slot.view.variables for number in members for slot in tensors[number].slots):
             continue  # a known factor has set the order already
         roles = [
-            tuple(_role(indeterminacies, n, component, members) for n in members)
+            tuple(_role(indeterminacies, n, component, members, counts_ties) for n in members)
             for component in range(tensors[members[0]].rank)
         ]
         if len(set(roles)) > 1:
@@ -160,14 +205,16 @@ def _families(indeterminacies: Indeterminacies, tensors: Sequence[PlannedTensor]
     return tuple(families)
 
 
-def _role(indeterminacies: Indeterminacies, number: int, component: int, members: list[int]) -> Hashable:
+def _role(
+    indeterminacies: Indeterminacies, number: int, component: int, members: list[int], counts_ties: bool
+) -> Hashable:
     """Equal for components of a tensor that can trade places without changing the model."""
     term, columns = indeterminacies.model.terms[number], indeterminacies.components[number, component]
     if len(columns) < len(factor_names(term)) or any(len(factor.unknowns) > 1 for factor in term.factors):
         return component
     return tuple(
         column.signature
-        if not column.is_tied
+        if not (column.is_tied and counts_ties)
         and all(use.term in members and use.component == component for use in column.uses)
         else (column.unknown.name, column.index)
         for column in columns

@@ -8,7 +8,7 @@ import numpy as np
 from cpdsl.constraints.cross_product import SharedCrossProduct
 from cpdsl.errors import mistake
 from cpdsl.ir import Model, Settings
-from cpdsl.lower.exprs import identity, tidy
+from cpdsl.lower.exprs import tidy
 from cpdsl.lower.stages import STAGES
 from cpdsl.plan import Block, Decision, Given, PlannedTensor, Relaxation, Search, fully_given
 from cpdsl.thresholds import LIMITS
@@ -53,13 +53,6 @@ def _allows_rough_baselines(model: Model) -> bool:
         isinstance(term.data.values, np.ndarray) and np.isrealobj(term.data.values) and not term.noise.counts
         for term in terms
     )
-
-
-def _relaxes_uniquely(model: Model, blocks: Sequence[Block]) -> bool:
-    """A matrix needs its constraints, or factors that it shares; similar atoms need a search of their own."""
-    firm = {identity(factor) for term in model.terms if len(term.modes) > 2 for factor in term.factors}
-    is_firm = all(firm.intersection(map(identity, term.factors)) for term in model.terms)
-    return is_firm and not any(block.slices > 1 or block.update == "pursuit" for block in blocks)
 
 
 def _noise_gain(tensors: Sequence[PlannedTensor]) -> float:
@@ -196,7 +189,7 @@ def _stages(
             "given_values": bool(given),
             "relaxed_fit": bool(relaxation),
             "pooling": is_pooled,
-            "relaxed_bound": bool(relaxation) and starts > 1 and _relaxes_uniquely(model, blocks),
+            "relaxed_bound": bool(relaxation and relaxation.is_unique) and starts > 1,
             "permutation_search": bool(relaxation and relaxation.families),
             "variable_projection": bool(relaxation and relaxation.curves),
         },
@@ -204,6 +197,7 @@ def _stages(
             "momentum": is_auto or settings.method == "proximal_gradient",
             "mixing": is_auto and len(tensors) == 1 and (not has_slices or bool(relaxation)),
             "racing": is_auto and starts > 1,
+            "joint_steps": is_auto and not has_slices,
             "noise_floor": has_floor,
             "adjournment": is_random and "gauss_newton" in updates,
             "spare_components": may_spare,

@@ -86,6 +86,12 @@ STAGES: dict[str, tuple[str, str]] = {
         "best.",
         "It would not change the outcome.",
     ),
+    "joint_steps": (
+        "Once sweeps have taken the time of several damped Gauss-Newton steps on all factors at once, "
+        "each is "
+        "followed by such a step, where the rules are only bounds, fixed lengths and curves.",
+        "Updates of one factor at a time creep where several must move together.",
+    ),
     "noise_floor": (
         f"A start has also converged once {LIMITS.resting} sweeps gain less than one cell's noise; more, the "
         f"longer it has run. Starts are ranked sooner, and agree within {LIMITS.same_profiles:.0%}, or "

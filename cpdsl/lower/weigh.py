@@ -64,7 +64,8 @@ def tensor_weight(term: Term, model: Model, tuned: Tuned, steps: list[Decision])
     reason = (
         f"A precise data set then counts for more than a noisy one; sd({term.name}) = … overrides that. "
         "A first fit "
-        f"assumes {ASSUMED_NOISE:.0%} noise, and the search is repeated once the estimate has settled."
+        f"assumes {ASSUMED_NOISE:.0%} noise, and the search is repeated if the estimate changes the "
+        "components."
         if is_coupled(model)
         else "It changes the objective's unit, and not the factors."
     )

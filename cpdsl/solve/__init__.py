@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl import engine
+from cpdsl.engine.inspection import least_contribution
 from cpdsl.ir import Model
 from cpdsl.kernels.threads import one_thread
 from cpdsl.lower import Lowered, Tuned, lower
@@ -91,6 +92,7 @@ class _Fit:
         if search.starts > 1:
             search = replace(search, tolerance=max(search.tolerance, LIMITS.provisional), checks=())
         self.search(replace(self.lowered.plan, search=search))
+        first = self.outcome
         for searches in range(LIMITS.most_searches + 1):
             searched_with = self.tuned
             for rounds in range(LIMITS.noise_rounds):
@@ -101,7 +103,21 @@ class _Fit:
             is_current = searches and noise.change(searched_with, self.tuned) < LIMITS.moved
             if is_current or search.starts == 1 or searches == LIMITS.most_searches:
                 break
+            if not searches and self._stands(first):
+                break
             self.search(self.lowered.plan, self.outcome)
+
+    def _stands(self, first: engine.Outcome) -> bool:
+        """The first search counts too, if the noise has left its components alone and none could be
+        swapped.
+        """
+        plan, outcome = self.lowered.plan, self.outcome
+        return (
+            outcome.converged
+            and len(first.agreement) >= min(LIMITS.confirming, len(first.starts))
+            and min(*first.agreement, engine.congruence(plan, first, outcome)) >= LIMITS.same_components
+            and least_contribution(plan, outcome.variables) > outcome.objective
+        )
 
     def search(self, plan: Plan, earlier: engine.Outcome | None = None) -> None:
         if not (earlier and earlier.interrupted):

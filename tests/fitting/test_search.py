@@ -46,7 +46,7 @@ AUDITED = {
     "flexible coupling": [525],
     "sd by row": [583, 30571],
     "stacked": [597],
-    "baseline": [80077],
+    "baseline": [80077, 90317],
     "shifted": [3, 9],
 }
 

@@ -35,7 +35,7 @@ class DataTerm:
     rotating_mode: int | None = None  # its factor is known only up to a rotation of its rows
 
     def __init__(self, tensor: PlannedTensor, misfit: Misfit) -> None:
-        self.tensor, self.misfit, self._current = tensor, misfit, misfit
+        self.tensor, self.misfit, self.current = tensor, misfit, misfit
         self.weight = tensor.weight * misfit.gain
         self.views = [slot.view for slot in tensor.slots]
         modes = range(1 + max(slot.mode for slot in tensor.slots))
@@ -52,7 +52,7 @@ class DataTerm:
 
     def begin_sweep(self, state: State) -> None:
         if self.misfit.is_majorised:
-            self._current = self.misfit.majorised(self.factors(state))
+            self.current = self.misfit.majorised(self.factors(state))
 
     def factors(self, state: State) -> list[np.ndarray]:
         if all(self._bare):
@@ -77,8 +77,8 @@ class DataTerm:
         if self.misfit.is_local:
             return self.misfit.normal_equations(factors, mode)
         self._last_mode = mode
-        inputs = [self._current, *factors[:mode], *factors[mode + 1 :]]
-        return self._memo.get(mode, inputs, self._current.normal_equations, factors, mode)
+        inputs = [self.current, *factors[:mode], *factors[mode + 1 :]]
+        return self._memo.get(mode, inputs, self.current.normal_equations, factors, mode)
 
     def normal_equations(self, state: State, index: int) -> tuple[np.ndarray, np.ndarray]:
         rhs, gram = self._mode_equations(self.factors(state), self.tensor.slots[index].mode)
@@ -102,7 +102,7 @@ class DataTerm:
         return damped
 
     def cost(self, state: State) -> np.ndarray:
-        factors, misfit = self.factors(state), self._current
+        factors, misfit = self.factors(state), self.current
         if misfit.is_local:
             return self.weight * misfit.residual_cost(factors)
         rhs, gram = self._mode_equations(factors, self._last_mode)

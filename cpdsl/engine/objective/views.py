@@ -15,6 +15,7 @@ from cpdsl.plan import View
 State = dict[str, np.ndarray]  # by variable; the first axis is the start
 Duals = dict[tuple[str, str], np.ndarray]  # what ADMM keeps between sweeps, by variable and kind
 CLOSING = ("", "closing")  # among those: for how many sweeps a start has been closing its gaps
+JOINT_STEPS = ("", "joint steps")  # and how many of those it has had
 
 
 def _product(parts: Sequence[str | Matrix], state: Mapping[str, np.ndarray]) -> np.ndarray:

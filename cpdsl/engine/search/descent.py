@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from cpdsl.engine.monitor import Monitor
-from cpdsl.engine.objective.views import CLOSING, Duals, State
+from cpdsl.engine.objective.views import CLOSING, JOINT_STEPS, Duals, State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.mixing import FIRST_DAMPING, Step, mixing_for
 from cpdsl.engine.search.racing import Race
@@ -109,6 +109,7 @@ def descend(
         ["momentum"] * run.has_momentum,
         ["mixing"] * bool(run.ended["mixed"][0]),
         ["racing"] * bool(run.race and run.race.has_acted),
+        ["joint_steps"] * (JOINT_STEPS in run.final_duals),
         ["noise_floor"] * (problem.search.resolution > 0),
     )
     costs, sweeps = np.reshape(run.log["costs"], (-1, len(budget))), run.ended["sweeps"]

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl.engine.objective.views import State
+from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts, descend, stack, take
@@ -56,7 +57,7 @@ class _RelaxedSearch:
         for initialiser in (gevd, purest_rows, slice_eigenvectors):
             starts = batch.apply(initialiser, starts) if initialiser.__name__ in stages else starts
         starts = batch.descend(starts)
-        for refiner in (*[redraw_each] * self.is_bound, redraw_weakest):
+        for refiner in () if self.relaxation.curves else (*[redraw_each] * self.is_bound, redraw_weakest):
             starts = batch.apply(refiner, starts) if refiner.__name__ in stages else starts
         return starts
 
@@ -68,10 +69,11 @@ class _RelaxedSearch:
         if not self.is_bound:
             return None
         problem, solved, best = self.problem, self.solved, self.solved.best()
-        is_alike = congruences(problem, solved.state, int(solved.cost.argmin())) >= LIMITS.same_components
+        firm = Problem(problem.updates, [term for term in problem.data if len(term.factors(best.state)) > 2])
+        is_alike = congruences(firm, solved.state, int(solved.cost.argmin())) >= LIMITS.same_components
         is_level = at_best(problem, solved.cost)
         is_sure = best.converged[0] and is_confirmed(problem, solved) and is_alike[is_level].all()
-        if not is_sure or has_spare(problem, best.state, best.cost)[0]:
+        if not is_sure or has_spare(firm, best.state, best.cost)[0]:
             return None
         leader = self.batch.descend(Starts.fresh(self.moved(self.separated(best))))
         most = best.cost[0] * (1 + self._freedom()) + LIMITS.exact * problem.total
@@ -109,7 +111,8 @@ class _RelaxedSearch:
             relaxed, solved.state, set(relaxed.variables) - set(self.warm_start.split)
         )
         warm = self.warm_start(factors, state)
-        if "permutation_search" not in batch.plan.search.stages:
+        is_mixed = self.relaxation.curves and not solved.best().converged[0]  # only their span is known
+        if is_mixed or "permutation_search" not in batch.plan.search.stages:
             return warm
         batch.monitor.acted.add("permutation_search")
         ranked, arranged = np.argsort(solved.cost, kind="stable")[: LIMITS.confirming], State()

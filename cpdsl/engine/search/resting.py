@@ -27,7 +27,8 @@ class Resting:
 
     def horizon(self, sweeps: int) -> int:
         """The sweeps in which a start must be able to catch up."""
-        is_short = self.search.resolution and sweeps > 3 * LIMITS.race_every
+        is_short = self.search.resolution or "adjournment" in self.search.descent
+        is_short = is_short and sweeps > 3 * LIMITS.race_every
         return LIMITS.floor_horizon if is_short else LIMITS.race_horizon
 
     def __call__(

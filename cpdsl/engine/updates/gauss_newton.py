@@ -3,6 +3,7 @@
 All columns move at once, so overlap between them costs nothing. Slices are further starts.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -59,11 +60,38 @@ class GaussNewton(Update):
             )
         return self.others.improve(quadratic, x) if self.others.columns else x
 
+    @property
+    def curves(self) -> Parametric:
+        """This and the next three are for a block that `is_whole`."""
+        assert isinstance(self.patches[0].rule, Parametric)
+        return self.patches[0].rule
+
+    def point(self, duals: Duals) -> Point:
+        """Where the last sweep ended."""
+        return Point(*(duals[key][:, 0, 0] for key in self._keys(0)))
+
+    def place(self, duals: Duals, parameters: np.ndarray) -> np.ndarray:
+        """The next sweep goes on from there. Gives the values."""
+        point = self.curves.at(parameters)
+        duals.update(
+            zip(self._keys(0), (each[:, None, None].repeat(2, axis=2) for each in point), strict=True)
+        )
+        return point.values
+
+    def adopt(self, duals: Duals, starts: np.ndarray, point: Sequence[np.ndarray]) -> None:
+        """The last sweep of those starts now ends at that point."""
+        for key, values in zip(self._keys(0), point, strict=True):
+            duals[key] = duals[key].copy()
+            duals[key][starts, 0, 0] = values
+
+    def _keys(self, number: int) -> list[tuple[str, str]]:
+        return [(self.block.variable, f"{field}{number}") for field in Point._fields]
+
     def _stepped(self, number: int, quadratic: Quadratic, x: np.ndarray, duals: Duals) -> np.ndarray:
         patch = self.patches[number]
         rule, starts = patch.rule, len(x) // len(patch.rows)
         assert isinstance(rule, Parametric)
-        keys = [(self.block.variable, f"{field}{number}") for field in Point._fields]
+        keys = self._keys(number)
         if keys[0] in duals:
             # The descent may have taken the last sweep back, so the point before it is kept too.
             kept = (duals[key].reshape(len(x), 2, *duals[key].shape[3:]).swapaxes(0, 1) for key in keys)
