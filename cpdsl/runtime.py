@@ -38,7 +38,7 @@ class Phase(Enum):
 @dataclass(frozen=True)
 class Progress:
     stage: str  # in words, for people
-    share_done: float | None = None
+    share_done: float | None = None  # of this stage, if its work can be counted
     objective: float | None = None
     phase: Phase = Phase.STUDYING
 

@@ -21,32 +21,25 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-class Pace:
-    """What is being done, and how long its share done has taken to grow."""
+class Activity:
+    """What is being done, and for how long. No time left can be known: fits decide what follows them."""
 
     def __init__(self, now: float) -> None:
-        self.began, self.latest = now, Progress("reading the data")
-        self._first: tuple[float, float] | None = None
-        self._ends: float | None = None
+        self.began = self._step_began = now
+        self.latest = Progress("reading the data")
 
     def note(self, progress: Progress, now: float) -> None:
-        share = progress.share_done
         if progress.stage != self.latest.stage:
-            self._first = self._ends = None
+            self._step_began = now
         self.latest = progress
-        if share is None:
-            return
-        if self._first is None or share < self._first[1]:
-            self._first, self._ends = (now, share), None
-        elif share > self._first[1]:
-            self._ends = now + (1 - share) * (now - self._first[0]) / (share - self._first[1])
 
     def line(self, now: float) -> str:
-        parts = [f"[{duration(now - self.began)}] {self.latest.stage}"]
-        if self.latest.objective is not None:
-            parts.append(f"loss {self.latest.objective:.6g}")
-        if self._ends is not None and self._ends > now:
-            parts.append(f"about {duration(self._ends - now)} left in this step")
+        latest = self.latest
+        parts = [f"[{duration(now - self.began)}] {latest.stage} for {duration(now - self._step_began)}"]
+        if latest.share_done:
+            parts.append(f"{latest.share_done:.0%} of this step done")
+        if latest.objective is not None:
+            parts.append(f"loss {latest.objective:.6g}")
         return printable(", ".join(parts))
 
 
@@ -54,12 +47,16 @@ class Meter:
     """Draws from a thread of its own, since one pass over a large file reports nothing for a long time."""
 
     def __init__(self) -> None:
-        self._pace, self._lock, self._done = Pace(time.monotonic()), threading.Lock(), threading.Event()
+        self._activity, self._lock, self._done = (
+            Activity(time.monotonic()),
+            threading.Lock(),
+            threading.Event(),
+        )
         self._thread = threading.Thread(target=self._show, daemon=True)
 
     def __call__(self, progress: Progress) -> None:
         with self._lock:
-            self._pace.note(progress, time.monotonic())
+            self._activity.note(progress, time.monotonic())
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -74,7 +71,7 @@ class Meter:
         pause, drawn = QUIET_SECONDS, 0
         while not self._done.wait(pause):
             with self._lock:
-                line = self._pace.line(time.monotonic())
+                line = self._activity.line(time.monotonic())
             if is_terminal:
                 line = line[: shutil.get_terminal_size().columns - 1]
                 terminal.write(sys.stderr, f"\r{line:<{drawn}}")

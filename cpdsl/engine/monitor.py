@@ -1,11 +1,10 @@
 """What happens beside the loop: progress, Ctrl-C, and checkpoints to resume from."""
 
 import ast
-import math
 import os
 import time
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,7 +27,7 @@ class Monitor:
         self.interrupted = False
         self.has_spare = False  # the best start of the last round had a component that is not needed
         self.acted: set[str] = set()  # the plan's stages that have had an effect
-        self._stage, self._phase, self._runs = "", Phase.FITTING, 0
+        self._stage, self._phase, self._runs = "refining the best fit", Phase.FITTING, 0
         self._began = self._reported = time.monotonic()
         self._save_at = self._began + SAVE_SECONDS
 
@@ -47,15 +46,14 @@ class Monitor:
                 group, name = ast.literal_eval(key)
                 groups[group][name] = list(values) if group == "log" else values
 
-    def tick(self, groups: Groups, costs: Sequence[np.ndarray], tolerance: float) -> None:
+    def tick(self, groups: Groups, costs: np.ndarray) -> None:
+        """No share is reported: what a search has yet to do depends on what it will find."""
         now = time.monotonic()
         if self.folder and now > self._save_at:
             self._save(self.folder, groups)
         if self.progress and now > self._reported + REPORT_SECONDS:
             self._reported = now
-            self.progress(
-                Progress(self._stage, _share_done(costs, tolerance), float(costs[-1].min()), self._phase)
-            )
+            self.progress(Progress(self._stage, objective=float(costs.min()), phase=self._phase))
         raise_if_cancelled()
 
     def end(self, groups: Groups) -> None:
@@ -78,16 +76,3 @@ class Monitor:
             os.replace(folder / "partial.npz", self._path(folder))
         now = time.monotonic()
         self._save_at = now + max(SAVE_SECONDS, 20 * (now - began))
-
-
-def _share_done(costs: Sequence[np.ndarray], tolerance: float) -> float | None:
-    """The gain of a sweep falls about geometrically, and the run ends when it reaches the tolerance."""
-    if len(costs) < 2:
-        return None
-    span = min(10, len(costs) - 1)
-    gain = float(np.nanmax(np.abs(costs[-1 - span] / costs[-1] - 1))) / span
-    return (
-        min(1.0, max(0.0, math.log(gain) / math.log(tolerance)))
-        if 0 < gain < 1 and 0 < tolerance < 1
-        else None
-    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cpdsl.cli import progress
-from cpdsl.cli.progress import Meter, Pace
+from cpdsl.cli.progress import Activity, Meter
 from cpdsl.runtime import Progress
 
 ESCAPES = "\x1b[2J\x9b1m\x07"
@@ -51,14 +51,13 @@ def test_a_closed_pipe_costs_neither_the_result_nor_the_status(model, python):
     assert Path("m.result/summary.json").exists()
 
 
-def test_the_time_left_follows_the_pace_of_the_step():
-    pace = Pace(0)
-    pace.note(Progress("running 10 starts", 0.2, 5.0), 10)
-    assert pace.line(10) == "[10 s] running 10 starts, loss 5"
-    pace.note(Progress("running 10 starts", 0.4, 4.0), 20)
-    assert pace.line(25) == "[25 s] running 10 starts, loss 4, about 25 s left in this step"
-    pace.note(Progress("finishing"), 30)
-    assert pace.line(300) == "[5 min] finishing"
+def test_progress_says_what_goes_on_and_for_how_long():
+    activity = Activity(0)
+    activity.note(Progress("running 10 starts", objective=5.0), 10)
+    activity.note(Progress("running 10 starts", objective=4.0), 20)
+    assert activity.line(25) == "[25 s] running 10 starts for 15 s, loss 4"
+    activity.note(Progress("fitting the intervals", 0.4), 280)
+    assert activity.line(300) == "[5 min] fitting the intervals for 20 s, 40% of this step done"
 
 
 class Screen(io.StringIO):

@@ -99,7 +99,7 @@ def descend(
             except np.linalg.LinAlgError:
                 run.retire(run.failing())
             else:
-                monitor.tick(run.groups, run.log["costs"], tolerance)
+                monitor.tick(run.groups, run.ended["cost"])
     except KeyboardInterrupt:
         monitor.interrupted = True
         run.retire(np.ones(len(run.live["start"]), bool))
