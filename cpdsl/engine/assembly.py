@@ -27,9 +27,7 @@ def relaxed_problem_of(plan: Plan, misfits: Sequence[Misfit]) -> Problem | None:
     if plan.relaxation is None:
         return None
     updates = [update_for(block, plan.search) for block in plan.relaxation.blocks]
-    # Curves only need the space that the columns span, and that is found early.
-    is_worth_steps = plan.relaxation.is_unique and not plan.relaxation.curves
-    return (problem_with if is_worth_steps else Problem)(updates, _terms(plan.relaxation.tensors, misfits))
+    return Problem(updates, _terms(plan.relaxation.tensors, misfits))
 
 
 def _terms(tensors: Sequence[PlannedTensor], misfits: Sequence[Misfit]) -> list[DataTerm]:

@@ -2,6 +2,7 @@
 
 Such a step is only a proposal: a sweep from there meets the rules again, and the better point is kept. It
 costs many sweeps, so it begins once a descent has spent as much on them as several steps would take.
+It serves curves, sums and coupled tensors, whose slow directions are not only the mixtures of a plain fit.
 """
 
 import math
@@ -27,7 +28,6 @@ SWEEPS, DAMPING, LEAST = ("", "sweeps"), ("", "damping"), ("", "least cost")
 BEHIND = 0.25  # of the least cost so far; a start beyond that is left to its sweeps
 FIRST_DAMPING, LEAST_DAMPING = 1e-4, 1e-11
 PATIENCE = 8  # steps, whose time the sweeps get first
-PLAIN_SWEEPS = 200  # more, in a plain fit: with too high a rank it has no minimum to step to
 MOST_STEPS = 60  # a descent that needs more follows a valley without end
 SWEEP_WORK = 5e6  # the multiplications that take as long as the calls of one sweep
 MOST_ENTRIES = 4e6  # of the matrix of one start
@@ -92,7 +92,6 @@ class JointSteps(Problem):
             if (weights := term.misfit.cells.weights) is not None
         )
         self.price = work / SWEEP_WORK  # in sweeps, for each start
-        self.wait = 0 if self.curves or len(terms) > 1 or len(self.parts) > 1 else PLAIN_SWEEPS
 
     def sweep(self, state: State, duals: Duals, frozen: Collection[str] = ()) -> State:
         state = super().sweep(state, duals, frozen)
@@ -100,8 +99,8 @@ class JointSteps(Problem):
             return state
         starts = len(state[self.variables[0]])
         duals[SWEEPS] = sweeps = duals.get(SWEEPS, np.zeros(starts)) + 1
-        is_due = sweeps[0] >= self.wait + PATIENCE * (3 + min(starts, LIMITS.confirming) * self.price)
-        if not is_due and (sweeps[0] % LIMITS.race_every or sweeps[0] < self.wait / 2):
+        is_due = sweeps[0] >= PATIENCE * (3 + min(starts, LIMITS.confirming) * self.price)
+        if not is_due and sweeps[0] % LIMITS.race_every:
             return state
         cost = self.cost(state, duals)
         duals[LEAST] = least = np.minimum(duals.get(LEAST, cost), cost.min())

@@ -197,7 +197,7 @@ def _stages(
             "momentum": is_auto or settings.method == "proximal_gradient",
             "mixing": is_auto and len(tensors) == 1 and (not has_slices or bool(relaxation)),
             "racing": is_auto and starts > 1,
-            "joint_steps": is_auto and not has_slices,
+            "joint_steps": is_auto and not has_slices and ("gauss_newton" in updates or len(model.terms) > 1),
             "noise_floor": has_floor,
             "adjournment": is_random and "gauss_newton" in updates,
             "spare_components": may_spare,

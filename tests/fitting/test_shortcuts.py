@@ -52,7 +52,7 @@ def test_a_free_baseline_is_a_regression_in_each_fibre(seed, mode, varies):
         assert np.vdot(step, gram_times(gram, factor) - rhs) == pytest.approx((up - down) / 4)
 
 
-@pytest.mark.parametrize("rest", ["", "\ngaussian(B)", " + baseline(j)", "\ntensor Y(i, v), Y ~ cp(A, V)"])
+@pytest.mark.parametrize("rest", ["\ngaussian(B)", " + baseline(j)", "\ntensor Y(i, v), Y ~ cp(A, V)"])
 @pytest.mark.parametrize("has_gaps", [False, True])
 def test_a_joint_step_squares_the_error_of_an_exact_fit(rest, has_gaps):
     def plan(change):

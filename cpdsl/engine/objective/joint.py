@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpdsl.dataset import Slabs
 from cpdsl.engine.objective.quadratic import by_row
 from cpdsl.engine.objective.terms import DataTerm, Proximity, Summand
 from cpdsl.engine.objective.views import State, evaluate
@@ -55,13 +54,14 @@ def pairs_of(term: Summand, state: State, last: str, jacobians: Mapping[str, np.
         columns = slice(end, end := end + part.tensor.rank)
         places += [(slot.view, slot.mode, columns) for slot in part.tensor.slots if slot.view.variables]
     places.sort(key=lambda place: place[0].variables[0] in jacobians)
-    weights, sums = term.current.cells.weights, {}
+    own_weights, stack, sums = term.current.cells.weights, (len(factors[0]), end, end), {}
+    weights = np.ones([1] * len(factors)) if own_weights is None else np.asarray(own_weights)
     for (one, m, rs), (other, n, qs) in combinations_with_replacement(places, 2):
         if not is_wanted(one, other):
             continue
         if (m, n) not in sums:
-            found = term.current.gram(factors, m) if m == n else _over_the_rest(weights, factors, m, n)
-            sums[m, n] = term.weight * found
+            found = term.current.gram(factors, m) if m == n else gram_between(weights, factors, m, n)
+            sums[m, n] = np.broadcast_to(term.weight * found, stack + found.shape[-1 - (m != n) :])
         own = sums[m, n][:, rs, qs]
         if m == n:
             yield Pair(one, other, _along_rows(own, one.shape[1]))
@@ -81,21 +81,16 @@ def _along_rows(gram: np.ndarray, rows: int) -> np.ndarray:
     return block
 
 
-def _over_the_rest(
-    weights: np.ndarray | Slabs | None, factors: Sequence[np.ndarray], m: int, n: int
-) -> np.ndarray:
-    """As `[start, column, column, row of m, row of n]`, with one row where the weights do not change."""
-    weights = np.ones([1] * len(factors)) if weights is None else np.asarray(weights)
-    pairs, stack = [], (*factors[0].shape[:2], factors[0].shape[1])
-    if len(factors) == 2:
-        return np.broadcast_to(own := weights.transpose(m, n), (*stack, *own.shape))
-    for mode, factor in enumerate(factors):
-        if mode not in (m, n):
-            is_even = weights.shape[mode] == 1
-            pairs.append((factor @ factor.mT)[..., None] if is_even else factor[:, :, None] * factor[:, None])
-    products, grid = khatri_rao(pairs), (weights.shape[m], weights.shape[n])
-    flat = np.moveaxis(weights, (m, n), (-2, -1)).reshape(products.shape[-1], -1)
-    return (products.reshape(-1, len(flat)) @ flat).reshape(*stack, *grid)
+def gram_between(weights: np.ndarray, factors: Sequence[np.ndarray], left: int, right: int) -> np.ndarray:
+    """Γ[q, s, i, j]: the weights, summed over the other modes against the products of their columns."""
+    (starts, rank, _), shape = factors[0].shape, weights.shape
+    others = [mode for mode in range(len(shape)) if mode not in (left, right)]
+    gram = weights.transpose(*others, left, right).reshape(-1, shape[left] * shape[right])
+    if uneven := [factors[n][:, :, None] * factors[n][:, None] for n in others if shape[n] > 1]:
+        gram = (khatri_rao(uneven).reshape(-1, len(gram)) @ gram).reshape(starts, rank, rank, -1)
+    for factor in (factors[n] for n in others if shape[n] == 1):
+        gram = gram * (factor @ factor.mT)[..., None]
+    return gram.reshape(*gram.shape[:-1], shape[left], shape[right])
 
 
 class JointSystem:

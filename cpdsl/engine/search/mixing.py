@@ -17,10 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cpdsl.constraints import Box
+from cpdsl.engine.objective.joint import gram_between
 from cpdsl.engine.objective.quadratic import diagonal_gram, floor_for, gram_diagonal, gram_times, identity
 from cpdsl.engine.objective.views import State, evaluate
 from cpdsl.engine.problem import Problem
-from cpdsl.kernels.linalg import TINY, khatri_rao
+from cpdsl.kernels.linalg import TINY
 
 FIRST_DAMPING, LEAST_DAMPING = 3e-3, 1e-9  # of each mode's own curvature
 RIDGE = 1e-12  # mixtures of dependent columns are dependent too
@@ -162,7 +163,7 @@ class Mixing:
             matrix[:, at, :, at] = own.reshape(starts, rank**2, -1) * (1 + damping[:, None, None])
         for two in combinations(modes, 2):
             left, right = sorted(two, key=self.weights.shape.__getitem__, reverse=True)
-            block = _across(sides[left], self._gram_between(factors, left, right), sides[right])
+            block = _across(sides[left], gram_between(self.weights, factors, left, right), sides[right])
             matrix[:, places[left], :, places[right]] = block
             matrix[:, places[right], :, places[left]] = block.mT
         matrix = matrix.reshape(starts, count * rank**2, -1)
@@ -172,17 +173,6 @@ class Mixing:
         diagonal += is_idle
         mixtures = np.linalg.solve(matrix, slope[..., None])[..., 0]
         return mixtures.reshape(starts, count, rank, rank), np.vecdot(mixtures, slope)
-
-    def _gram_between(self, factors: list[np.ndarray], left: int, right: int) -> np.ndarray:
-        """Γ[q, s, i, j]: the weights, summed over the other modes against the products of their columns."""
-        (starts, rank, _), shape = factors[0].shape, self.weights.shape
-        others = [mode for mode in range(len(shape)) if mode not in (left, right)]
-        gram = self.weights.transpose(*others, left, right).reshape(-1, shape[left] * shape[right])
-        if uneven := [factors[n][:, :, None] * factors[n][:, None] for n in others if shape[n] > 1]:
-            gram = (khatri_rao(uneven).reshape(-1, len(gram)) @ gram).reshape(starts, rank, rank, -1)
-        for factor in (factors[n] for n in others if shape[n] == 1):
-            gram = gram * (factor @ factor.mT)[..., None]
-        return gram.reshape(*gram.shape[:-1], shape[left], shape[right])
 
 
 def _eliminated(gram: np.ndarray, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

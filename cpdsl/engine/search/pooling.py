@@ -14,7 +14,6 @@ by least squares on (β, u) and on (β, s) in turn, where u are the baseline's c
 import numpy as np
 
 from cpdsl.constraints import Box
-from cpdsl.engine.joint_steps import problem_with
 from cpdsl.engine.objective.terms import DataTerm
 from cpdsl.engine.objective.views import State, evaluate
 from cpdsl.engine.problem import Problem
@@ -52,9 +51,7 @@ class Pool:
         tensor = PlannedTensor(
             term.tensor.name, misfit.cells, tuple(slots), rank, term.tensor.weight, carrier=0
         )
-        self.problem = problem_with(
-            [update_for(b, relaxed.search) for b in blocks], [DataTerm(tensor, misfit)]
-        )
+        self.problem = Problem([update_for(b, relaxed.search) for b in blocks], [DataTerm(tensor, misfit)])
 
     def separated(self, state: State) -> State:
         """The relaxed problem's variables. The components go to the terms in the order that they have."""
