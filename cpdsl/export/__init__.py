@@ -58,10 +58,8 @@ def export(result: Result, format: str, path: str | os.PathLike[str]) -> list[Pa
         folder, files = path, chosen.each_figure(result)
     else:
         folder, name = (path, chosen.default_name) if is_folder else (path.parent, path.name)
-        if not (
-            Path(name).suffix or os.path.lexists(folder / name)
-        ):  # without its ending, no program would open it
-            name += ending
+        if not (Path(name).suffix or os.path.lexists(folder / name)):
+            name += ending  # or no program would open it
         with reserve(folder, "export", [name], input_paths(result.record), outdates=_nothing):
             pass  # not held while the file is made, so that several exports can run at once
         files = {name: chosen.content(result)}

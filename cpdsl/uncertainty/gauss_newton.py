@@ -18,9 +18,7 @@ from cpdsl.uncertainty.jacobian import Factor
 
 
 def contracted(weights: np.ndarray, products: Sequence[np.ndarray], kept: Sequence[int]) -> np.ndarray:
-    """`[*rows of the kept modes in ascending order, column]`: all other modes summed against their
-    matrices.
-    """
+    """`[*rows of the kept modes, ascending, column]`: all other modes summed against their matrices."""
     others = sorted(set(range(weights.ndim)) - set(kept), key=lambda mode: -weights.shape[mode])
     if not others:
         return np.broadcast_to(weights[..., None], (*weights.shape, products[0].shape[1]))

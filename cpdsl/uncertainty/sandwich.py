@@ -65,8 +65,7 @@ class Sandwich:
         order = np.argsort(labels, kind="stable")[np.count_nonzero(labels == UNUSED) :]
         self._labels, self._order, self._is_unused = labels[order], order, labels[: len(diagonal)] == UNUSED
         self.shared, self._parts = int(np.count_nonzero(labels == SHARED)), parts
-        # From the given coordinates to scaled ones in the order of elimination, with the multipliers among
-        # them.
+        # From the given coordinates to scaled ones in the order of elimination, multipliers included.
         self._placing = csr_array(diags_array(self._scale) @ eye_array(len(diagonal), len(labels)))[:, order]
         self._tensors = [[self._gauss_newton(*each, n) for n, each in enumerate(k)] for k in (breads, meats)]
 

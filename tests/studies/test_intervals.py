@@ -107,6 +107,15 @@ def test_a_cell_above_the_ceiling_does_not_hide_a_flat_top():
     np.testing.assert_allclose(areas(result), amounts, rtol=0.03)
 
 
+def test_a_compound_whose_ions_change_their_ratio_with_a_label_keeps_its_areas(monkeypatch):
+    monkeypatch.setattr("cpdsl.studies.intervals.growing._ROUNDS", 1)  # so that a part is left over
+    amounts, spectra = 1e7 * AMOUNTS[:, 0], np.zeros((5, 40))
+    spectra[:, :6] = [0.55, 0.1, 0.3, 0.03, 0.01, 0.01]
+    spectra[3:, :6] = [0.83, 0.14, 0.027, 0.002, 0.0005, 0.0005]
+    values = np.random.default_rng(3).poisson(3 + amounts[:, None, None] * peak(120).T * spectra[:, None])
+    np.testing.assert_allclose(areas(fitted(1.0 * values)).sum(axis=1), amounts, rtol=0.1)
+
+
 def test_peaks_behind_a_solvent_front_keep_their_areas():
     amounts = 1e5 * AMOUNTS[:, :2]
     front = np.outer(1e7 / (1 + np.exp(SCANS - 30.0)), LINES[:3].mean(axis=0))

@@ -11,9 +11,9 @@ from cpdsl.kernels.matching import cosines
 from cpdsl.result import Finding
 from cpdsl.result.assessment import IntervalFigures
 from cpdsl.studies.intervals.campaign import Campaign
-from cpdsl.studies.intervals.compounds import trust_in
 from cpdsl.studies.intervals.joining import Peaks, Piece
 from cpdsl.studies.intervals.tables import leftovers
+from cpdsl.studies.intervals.trust import trust_in
 from cpdsl.studies.intervals.unexplained import usual_height
 from cpdsl.wording import counted, listed
 

@@ -16,11 +16,11 @@ from cpdsl.result import Result
 from cpdsl.runtime import Progress, Runtime
 from cpdsl.studies.intervals import cutting
 from cpdsl.studies.intervals.campaign import Campaign, Window, held_bytes
-from cpdsl.studies.intervals.compounds import Compound
 from cpdsl.studies.intervals.joining import Piece
 from cpdsl.studies.intervals.local_fit import Statements, interval_plan, statements_of
 from cpdsl.studies.intervals.outcome import campaign_result
 from cpdsl.studies.intervals.resolving import Resolved, has_rank, resolve
+from cpdsl.studies.intervals.trust import Compound
 from cpdsl.studies.resampling.workers import run_each
 
 _LEAST_WIDTHS = 10

@@ -10,11 +10,21 @@ from itertools import islice
 
 import numpy as np
 
-from cpdsl.studies.intervals import compounds as judging
 from cpdsl.studies.intervals.campaign import Window
-from cpdsl.studies.intervals.compounds import Standing, cosine, merged, outline
+from cpdsl.studies.intervals.compounds import (
+    cosine,
+    grouped,
+    has_valley,
+    is_hump,
+    is_part,
+    is_same_spectrum,
+    merged,
+    outline,
+    own_share,
+)
 from cpdsl.studies.intervals.local_fit import Statements, fit_window, variance_of, weights_of
 from cpdsl.studies.intervals.seeding import Component, Leftovers, Seed, cells_of, leeway
+from cpdsl.studies.intervals.trust import Standing
 
 _ROUNDS, _SEEDS = 8, 16  # the most in a window, and in a round
 _TIER = 0.02  # of the first seed's weighted sum of squares; a smaller one waits
@@ -82,30 +92,30 @@ class Growth:
         """A compound whose ions' ratios differ between runs, as with a label, can leave most of a peak
         over.
         """
-        wholes = [merged(group) for group in judging.grouped(self.fitted, self.window)]
+        wholes = [merged(group) for group in grouped(self.fitted, self.window)]
         for seed in list(self.left_over):
-            if any(judging.is_part(whole, seed.component, self.window.detector) for whole in wholes):
+            if any(is_part(whole, seed.component, self.window.detector) for whole in wholes):
                 self.left_over = [each for each in self.left_over if each is not seed]
                 self.refit([seed.component], is_confined=True)
 
     def _is_peak(self, seed: Seed) -> bool:
         """Of this interval, or nearly."""
-        return self.window.holds(seed.scan, slack=0.5) and not judging.is_hump(seed.component, self.window)
+        return self.window.holds(seed.scan, slack=0.5) and not is_hump(seed.component, self.window)
 
     def _may_be_part(self, seed: Seed, other: Seed) -> bool:
         """Of what the guess at a stronger peak has left, or of the same blend. Then it waits."""
         own, theirs = outline(seed.component), outline(other.component)
         is_near = abs(seed.scan - other.scan) < 1.5 * self.window.detector.width or theirs[own > 0].any()
         near = [e for e in self.fitted if min(cosine(outline(e), own), cosine(outline(e), theirs)) > _WITHIN]
-        near += [other.component] * bool(is_near and not judging.has_valley(own, theirs))
-        shares = (judging.own_share(each.spectrum, seed.component.spectrum) for each in near)
+        near += [other.component] * bool(is_near and not has_valley(own, theirs))
+        shares = (own_share(each.spectrum, seed.component.spectrum) for each in near)
         return any(self.window.detector.is_smooth or share < _DISTINCT for share in shares)
 
     def _is_again(self, seed: Seed, old: Seed) -> bool:
         """A first seed may be a blend, so one half of it may come a second time, but not a third."""
         is_near = abs(seed.scan - old.scan) <= self.window.detector.width / 2
         spectra = old.component.spectrum, seed.component.spectrum
-        return is_near and judging.is_same_spectrum(*spectra, self.window.detector.is_smooth)
+        return is_near and is_same_spectrum(*spectra, self.window.detector.is_smooth)
 
     def _was_passed_over(self, seed: Seed, old: Seed) -> bool:
         """Weights can make a tall peak of a few runs count for less than what all the others have there."""
@@ -123,7 +133,7 @@ class Growth:
         misfit = 2 * by_run @ (np.minimum(residual + 2 * noise, 0) ** 2 @ by_channel.astype(np.float32))
 
         left_over, joining = [seed.component for seed in self.left_over], []
-        rough = [each for each in without(self.rough, left_over) if not judging.is_hump(each, window)]
+        rough = [each for each in without(self.rough, left_over) if not is_hump(each, window)]
         for old in (*without(self.fitted, [part for group in self.settled for part in group]), *rough):
             least = _OUTWEIGHED * misfit[outline(old) > 0.01 * outline(old).max()].sum()
             if sizes[0] > least and self._is_entangled(old, seeds[0].component):
@@ -145,9 +155,7 @@ class Growth:
         return bool(covered.sum() > _ENTANGLED * new.spectrum.sum())
 
     def refit(self, start: Sequence[Component], is_confined: bool = False) -> list[Component]:
-        """These take the place of any that they are among. If confined, they see nothing but their
-        guesses.
-        """
+        """These replace any that they are among. If confined, they see nothing but their guesses."""
         window, shape = self.window, self.window.signal.shape
         self.fitted, self.rough = without(self.fitted, start), without(self.rough, start)
         margins = [leeway(each, window.detector) for each in self.fitted]
@@ -187,7 +195,7 @@ class Growth:
         return [each for each in fit.components if outline(each).sum() > 0]
 
     def _prune(self) -> None:
-        groups = judging.grouped(self.fitted, self.window)
+        groups = grouped(self.fitted, self.window)
         standing = Standing([merged(group) for group in groups], self.window)
         groups = [group for number, group in enumerate(groups) if standing.evidence(number) > _KEPT]
         self.fitted = [part for group in groups for part in group]

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cpdsl.studies.intervals.campaign import Campaign, Detector, time_at
-from cpdsl.studies.intervals.compounds import Compound, apex_of, is_same_spectrum, width_of
+from cpdsl.studies.intervals.compounds import apex_of, is_same_spectrum, width_of
 from cpdsl.studies.intervals.cutting import Interval
 from cpdsl.studies.intervals.resolving import Resolved
+from cpdsl.studies.intervals.trust import Compound
 
 
 class Piece(NamedTuple):

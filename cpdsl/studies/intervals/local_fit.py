@@ -30,14 +30,13 @@ _STEPS = (
         "A stretch has few compounds, and only one stretch at a time need be in memory.",
     ),
     (
-        "Each interval is fitted with a margin, from the peaks that its last fit left over, until none "
-        "is left."
-        " Runs and channels are weighted by their noise. Components of one spectrum and peak are joined.",
+        "Each interval is fitted with a margin, from the peaks that its last fit left over, until none is"
+        " left. Runs and channels are weighted by their noise. Components of one spectrum and peak are"
+        " joined.",
         "What follows is the plan of one such fit, with two components.",
     ),
 )
-# What a cell is taken to be off by: of itself; more, if it is the tallest; and, in bands, of the highest
-# band.
+# What a cell may be off by: of itself; more, if it is the tallest; and, in bands, of the highest band.
 _MISFIT, _BENT, _STRAY = 0.05, 0.2, 0.005
 
 

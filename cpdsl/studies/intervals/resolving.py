@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cpdsl.errors import CpdslError
-from cpdsl.studies.intervals import compounds as judging
 from cpdsl.studies.intervals.campaign import CHANCE, Window
-from cpdsl.studies.intervals.compounds import Compound, Standing, apex_of, merged, outline
+from cpdsl.studies.intervals.compounds import apex_of, grouped, is_hump, merged, outline
 from cpdsl.studies.intervals.growing import Growth
 from cpdsl.studies.intervals.local_fit import Statements
 from cpdsl.studies.intervals.seeding import Component, Leftovers, Seed
+from cpdsl.studies.intervals.trust import Compound, Standing, host_of, is_credible, judged
 
 SLACK = 0.25  # widths beyond its ends, within which an interval claims an apex too
 _WORTH_TELLING = 2.0  # times the evidence of a peak
@@ -67,26 +67,25 @@ def outcome_of(
     residual = np.where(window.is_missing, 0, residual)[:, slice(*window.core)].astype(float)
     total = float(np.square(window.signal[:, slice(*window.core)], dtype=float).sum())
     by_scan, by_channel = np.vecdot(residual, residual), np.einsum("ktj,ktj->j", residual, residual)
-    sums = by_scan, by_channel, total
-    return Resolved(tuple(compounds), *sums, tuple(leftovers), sweeps, failure)
+    return Resolved(tuple(compounds), by_scan, by_channel, total, tuple(leftovers), sweeps, failure)
 
 
 def _is_compound(component: Component, window: Window) -> bool:
-    return window.holds(apex_of(outline(component)), SLACK) and not judging.is_hump(component, window)
+    return window.holds(apex_of(outline(component)), SLACK) and not is_hump(component, window)
 
 
 def _sorted_out(growth: Growth, is_kept: np.ndarray) -> tuple[list[list[Component]], list[list[Component]]]:
     """The parts of this interval's compounds, and of all else that was fitted. What is not credible goes."""
-    window, groups = growth.window, judging.grouped(growth.fitted, growth.window)
+    window, groups = growth.window, grouped(growth.fitted, growth.window)
     own = [group for group in groups if _is_compound(merged(group), window)]
     others = [group for group in groups if not _is_compound(merged(group), window)]
     groups = [*own, *others]
     wholes, kept = [*map(merged, groups), *growth.rough], []
     for number, compound in reversed(list(enumerate(_judged(growth, groups, len(own), is_kept)))):
-        host = judging.host_of(wholes[number], compound.doubts, wholes, window.detector)
+        host = host_of(wholes[number], compound.doubts, wholes, window.detector)
         if host is not None and host < len(groups):
             groups[host] += groups[number]
-        elif host is None and judging.is_credible(compound):
+        elif host is None and is_credible(compound):
             kept.append(groups[number])
     growth.fitted = [part for group in (*kept, *others) for part in group]
     return kept[::-1], others
@@ -98,17 +97,13 @@ def _judged(
     """The first `count` groups are the compounds."""
     standing = Standing([*map(merged, groups), *growth.rough], growth.window)
     residual, found = growth.residual([*growth.fitted, *growth.rough]), []
-    halves = [
-        part
-        for each in judging.grouped([g[0] for g in groups[:count] if len(g) == 1], growth.window)
-        if each[1:]
-        for part in each
-    ]
+    alone = grouped([group[0] for group in groups[:count] if len(group) == 1], growth.window)
+    halves = [part for each in alone if each[1:] for part in each]
     for number, group in enumerate(groups[:count]):
         doubts = ["spectrum varies"] * (len(group) > 1)
         doubts += ["split by the stated rank"] * any(group[0] is part for part in halves)
         doubts += ["not converged"] * (not growth.converged)
-        compound, spectrum = judging.judged(number, standing, residual, doubts), np.zeros(len(is_kept))
+        compound, spectrum = judged(number, standing, residual, doubts), np.zeros(len(is_kept))
         spectrum[is_kept] = compound.spectrum
         found.append(compound._replace(spectrum=spectrum))
     return found
@@ -125,18 +120,16 @@ def _of_rank(growth: Growth, own: list[Component], others: list[Component], rank
         own += [Component(profiles * share, spectrum) for share in (early, 1 - early)]
     growth.fitted = others
     found = growth.refit(own[:rank]) if own[:rank] else []
-    growth.left_over = [seed for seed in growth.seeds() if not judging.is_hump(seed.component, window)]
+    growth.left_over = [seed for seed in growth.seeds() if not is_hump(seed.component, window)]
     return found
 
 
 def peaks_left(window: Window, seeds: Sequence[Seed]) -> list[tuple[int, int, float]]:
-    found = []
-    for (profiles, spectrum), scan, evidence in seeds:
-        if window.holds(scan) and evidence > _WORTH_TELLING:
-            found.append(
-                (int(profiles[:, scan].argmax()), scan, float(profiles[:, scan].max() * spectrum.sum()))
-            )
-    return found
+    return [
+        (int(profiles[:, scan].argmax()), scan, float(profiles[:, scan].max() * spectrum.sum()))
+        for (profiles, spectrum), scan, evidence in seeds
+        if window.holds(scan) and evidence > _WORTH_TELLING
+    ]
 
 
 def _channels_with_signal(window: Window) -> np.ndarray:

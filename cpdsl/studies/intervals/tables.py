@@ -10,8 +10,9 @@ from cpdsl.assess.chemistry import by_component
 from cpdsl.result import Table
 from cpdsl.result.table import Cell
 from cpdsl.studies.intervals.campaign import Campaign
-from cpdsl.studies.intervals.compounds import trust_in, width_of
+from cpdsl.studies.intervals.compounds import width_of
 from cpdsl.studies.intervals.joining import Peaks, Piece
+from cpdsl.studies.intervals.trust import trust_in
 from cpdsl.studies.intervals.unexplained import tall_remains
 
 

@@ -70,9 +70,7 @@ def usual_height(peaks: Peaks) -> float:
 def tall_remains(
     campaign: Campaign, pieces: Sequence[Piece], peaks: Peaks
 ) -> Iterator[tuple[int, int, int, float]]:
-    """Those above the usual compound, the noise and the compounds there: interval, run, usual scan,
-    height.
-    """
+    """Those above the usual compound, the noise and the compounds there: interval, run, scan and height."""
     width, usual = campaign.detector.width, _usual_scans(campaign)
     rest = averaged(np.nan_to_num(unexplained_signal(campaign, pieces, peaks))[..., None], width)[..., 0]
     near = ndimage.maximum_filter1d(_modelled(campaign, peaks), 2 * round(width) + 1)

@@ -15,15 +15,15 @@ from cpdsl.report.chromatograms import Chromatograms
 from cpdsl.result import Result
 from cpdsl.runtime import Runtime
 from cpdsl.studies.intervals import background as slow
-from cpdsl.studies.intervals import compounds as judging
 from cpdsl.studies.intervals.campaign import CHANCE, Campaign, Detector, Window
-from cpdsl.studies.intervals.compounds import Compound, apex_of
+from cpdsl.studies.intervals.compounds import apex_of, is_hump
 from cpdsl.studies.intervals.cutting import Interval
 from cpdsl.studies.intervals.drift import drift_of, moved, sketch_of
 from cpdsl.studies.intervals.joining import Piece
 from cpdsl.studies.intervals.local_fit import variance_of, weights_of
 from cpdsl.studies.intervals.resolving import outcome_of, peaks_left
 from cpdsl.studies.intervals.seeding import Component, Leftovers, cells_of, spread
+from cpdsl.studies.intervals.trust import DOUBTS, Compound, Standing, judged
 from cpdsl.studies.prediction.known_peaks import KnownPeak, fitted_profiles
 
 _FARTHEST = 0.15  # of a run's length: how far it may lie from the fitted ones as a whole
@@ -109,8 +109,8 @@ class NewCampaign(Campaign):
         near = [n for n, (a, b) in enumerate(self.reaches) if n in own or (a < high and b > low)]
         fitted = _fitted(window, [self.known[n] for n in near], np.arange(low, high))
         residual = np.where(window.is_missing, 0, window.signal - cells_of(fitted, window.signal.shape))
-        standing = judging.Standing(fitted, window)
-        found = [self._as_known(n, judging.judged(near.index(n), standing, residual, ()), low) for n in own]
+        standing = Standing(fitted, window)
+        found = [self._as_known(n, judged(near.index(n), standing, residual, ()), low) for n in own]
         new = [each for each in _peaks_left(window, residual, fitted) if self._is_new(low + each[1], each[2])]
         resolved = outcome_of(window, found, residual, new, 0)
         return Piece(Interval(first, last), int(low), int(high), resolved)
@@ -122,7 +122,7 @@ class NewCampaign(Campaign):
 
     def _as_known(self, number: int, new: Compound, low: int) -> Compound:
         doubts = {*str(self.facts[number]["why"]).split("; "), *_OF_NEW_RUNS.intersection(new.doubts)}
-        said = tuple(doubt for doubt in judging.DOUBTS if doubt in doubts)
+        said = tuple(doubt for doubt in DOUBTS if doubt in doubts)
         return new._replace(apex=self.known[number].apex - low, doubts=said)
 
 
@@ -198,6 +198,6 @@ def _peaks_left(
     for run in np.flatnonzero(evidence.max(axis=1) > 1).tolist():
         own = [Component(each.profiles[run : run + 1], each.spectrum) for each in fitted]
         left = Leftovers(one := _of_run(window, run), residual[run : run + 1], own)
-        seeds = [seed for seed in islice(left.seeds(), _MOST_NEW) if not judging.is_hump(seed.component, one)]
+        seeds = [seed for seed in islice(left.seeds(), _MOST_NEW) if not is_hump(seed.component, one)]
         found += [(run, scan, height) for _, scan, height in peaks_left(one, seeds)]
     return found
