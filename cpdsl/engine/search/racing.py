@@ -60,8 +60,9 @@ class Race:
         best = min(ended["cost"][leader], self.to_beat)
         behind, pace = live["cost"] - best, (live["earlier"] - live["cost"]) / LIMITS.race_every
         live["earlier"], search = live["cost"], self.problem.search
-        is_agreed = 2 * np.count_nonzero(ended["leader"] == leader) > len(ended["cost"]) + 1
-        horizon = LIMITS.agreed_horizon if is_agreed else self.resting.horizon(sweeps)
+        # The more starts of a round have found the best one's components, the less the others can add.
+        agreeing = np.count_nonzero(ended["leader"] == leader) * min(1, LIMITS.starts / len(ended["cost"]))
+        horizon = min(self.resting.horizon(sweeps), LIMITS.race_horizon / agreeing**2)
         is_hopeless = (behind > horizon * np.abs(pace)) & (behind > LIMITS.race_margin * abs(best))
         if ended["converged"].any() and sweeps > LIMITS.overtime(ended["sweeps"][ended["converged"]].min()):
             behind = live["cost"] - ended["cost"][ended["converged"]].min() + 1e-6 * abs(best)
