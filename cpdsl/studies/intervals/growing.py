@@ -93,10 +93,12 @@ class Growth:
         over.
         """
         wholes = [merged(group) for group in grouped(self.fitted, self.window)]
-        for seed in list(self.left_over):
-            if any(is_part(whole, seed.component, self.window.detector) for whole in wholes):
-                self.left_over = [each for each in self.left_over if each is not seed]
-                self.refit([seed.component], is_confined=True)
+        detector, left = self.window.detector, self.left_over
+        rests = [s.component for s in left if any(is_part(whole, s.component, detector) for whole in wholes)]
+        if rests:
+            self.left_over = [seed for seed in left if without([seed.component], rests)]
+            self.refit(rests, is_confined=True)
+            self._weigh()
 
     def _is_peak(self, seed: Seed) -> bool:
         """Of this interval, or nearly."""
