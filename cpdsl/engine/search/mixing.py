@@ -27,7 +27,7 @@ FIRST_DAMPING, LEAST_DAMPING = 3e-3, 1e-9  # of each mode's own curvature
 RIDGE = 1e-12  # mixtures of dependent columns are dependent too
 LENGTHS = np.array([2, 1.4, 1, 0.6, 0.3, 0.1])
 RELEASE = 1.4  # how much farther the best point lies, since entries may also leave their bounds
-CALLS = 4e6  # multiplications that take as long as the calls of one sweep
+CALLS = 4e6  # multiplications that take as long as the calls of one sweep; a step has thrice as many
 CHUNK = 4e5  # entries of the largest array; starts take turns to stay within it
 
 
@@ -95,7 +95,7 @@ class Mixing:
 
     def cost(self, starts: int) -> float:
         """Of a step, in sweeps."""
-        return (CALLS + starts * self._step) / (CALLS + starts * self._sweep)
+        return (3 * CALLS + starts * self._step) / (CALLS + starts * self._sweep)
 
     def __call__(self, state: State, damping: np.ndarray) -> Step:
         factors = self.term.factors(state)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpdsl.dataset import Slabs, read_slab
+from cpdsl.engine.tensor.device import Gpu
 from cpdsl.engine.tensor.mttkrp import Dense
 from cpdsl.kernels.linalg import adjoint, along_mode
 from cpdsl.runtime import Tasks
@@ -17,6 +18,17 @@ Bases = list[np.ndarray | None]  # orthonormal rows for each compressed mode
 
 
 def compress(
+    values: np.ndarray | Slabs, sizes: Sequence[int], tasks: Tasks, rng: np.random.Generator
+) -> tuple[np.ndarray, Bases]:
+    # What the first product leaves is worked on several times, so it should shorten the longer end.
+    first, last = (values.shape[end] / sizes[end] for end in (0, -1))
+    if isinstance(values, np.ndarray) and not isinstance(tasks, Gpu) and last > 2 * first > 2:
+        core, rolled = _compress(np.moveaxis(values, -1, 0), [sizes[-1], *sizes[:-1]], tasks, rng)
+        return np.ascontiguousarray(np.moveaxis(core, 0, -1)), [*rolled[1:], rolled[0]]
+    return _compress(values, sizes, tasks, rng)
+
+
+def _compress(
     values: np.ndarray | Slabs, sizes: Sequence[int], tasks: Tasks, rng: np.random.Generator
 ) -> tuple[np.ndarray, Bases]:
     shape = values.shape
@@ -71,7 +83,7 @@ def _compress_later_modes(tensor: np.ndarray, bases: Bases) -> np.ndarray:
         if basis is not None:
             fibres = np.moveaxis(tensor, mode, -1).reshape(-1, tensor.shape[mode])
             for _ in range(2):
-                basis = _orthonormal((basis @ adjoint(fibres)) @ fibres)
+                basis = _orthonormal((basis.conj() @ fibres.T).conj() @ fibres)
             bases[mode] = basis
             tensor = along_mode(basis.conj(), tensor, mode)
     return tensor
