@@ -210,7 +210,7 @@ class Search:
     method: str = "auto"
     options: Mapping[str, float] = field(default_factory=dict)  # of a named method
     same_cost: float = LIMITS.same_cost  # starts whose costs differ by a smaller share are at one minimum
-    resolution: float = 0.0  # a start that gains a smaller share of its cost in a few sweeps has converged
+    resolution: float = 0.0  # the slack: the share of the cost that slices' profiles can take from noise
     noise_gain: float = 0.0  # the share of the cost that one component can take from mere noise
     is_multiset: bool = False  # slices have profiles that nothing ties together
     surrogate: tuple[str, ...] = ()

@@ -38,11 +38,13 @@ class Thresholds:
 
     # Descent
     loose: float = 1e-7  # the tolerance that ranks starts; only the best converge fully
-    resting: int = 6  # sweeps, in which a start with a profile for each slice must gain one cell's noise
+    resting: int = 6  # sweeps, over which the pace of a start with a profile for each slice is measured
     ranked: float = 5e-4  # of the cost: a gain in those sweeps that no longer changes which start is the best
+    tiring: int = 30  # sweeps; a finish that has run n times as long must gain n times as much
+    untied: float = 3  # times that pace, where profiles only creep along the rotations that fit alike
+    most_slack: float = 0.5  # with more, a swamp would pass for rest
     closing: int = 40  # sweeps, in which ever tighter copies close the gaps of ADMM
     floor_horizon: int = 200  # in place of race_horizon, since few such descents last longer
-    fewest_cells: int = 10_000  # with fewer, one cell's noise is too large a share of the cost to pass over
     patience: int = 2  # sweeps without progress before a start counts as converged
     unmixed: int = 3  # Gauss-Newton steps, with their sweeps; they begin if sweeps alone would take longer
     mixing_interval: int = 4  # sweeps, which mend what a step's linearisation has spoilt

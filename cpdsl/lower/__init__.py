@@ -97,7 +97,9 @@ def lower(model: Model, memory: int | None = None, tuned: Tuned | None = None) -
     blocks = blocks_of(penalised, tensors, soft_couplings, steps)
     tensors = tuple(with_offset(*pair, blocks, steps) for pair in zip(tensors, model.terms, strict=True))
     given = tuple(_given(model, name, values) for name, values in settings.init.items())
-    is_easy = given or settings.method != "auto" or has_one_minimum(model, blocks) or is_plain(model, blocks)
+    is_even = all(tensor.cells.weights is None and tensor.loss.is_quadratic for tensor in tensors)
+    is_relaxed = is_plain(model, blocks) and (is_even or all(b.update != "procrustes" for b in blocks))
+    is_easy = given or settings.method != "auto" or has_one_minimum(model, blocks) or is_relaxed
     relaxation = None if is_easy else relax(indeterminacies, tensors, weighed, blocks)
     search = search_for(model, summed(tensors), blocks, given, relaxation, steps)
     warnings += ambiguities(reported)

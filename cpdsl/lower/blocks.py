@@ -125,13 +125,9 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
         _refuse_curves(mine, "keep one cross-product in all slices", "Use varies in place of parafac2.")
         structure = [BlockConstraint(view_of(slices), slice_rule)]
         rules = layers(unknown, direct, box) if mine else []
-        is_split = (
-            method == "auto" and not on_products and all(r.splits_by in ("entry", "column") for r in rules)
-        )
-        is_free = len(views) == 1 and views[0].is_bare and (is_split or (method == "als" and not mine))
-        # The exact update treats every cell like the most precise one, so ADMM is quicker where precision
-        # varies.
-        if is_free and slice_rule.update and term.noise.cell_sd is None and not term.noise.follows_signal:
+        is_split = not on_products and all(rule.splits_by in ("entry", "column") for rule in rules)
+        is_alone = len(views) == 1 and view_of(slices).is_bare and slice_rule.update
+        if is_alone and (is_split if method == "auto" else method == "als" and not mine and views[0].is_bare):
             return replace(
                 block,
                 update=cast(Update, slice_rule.update),

@@ -105,7 +105,7 @@ def search_for(
     for group, names in stages.items():
         steps += (Decision(f"{group.removesuffix('s').capitalize()} ({n})", *STAGES[n]) for n in names)
     has_floor = is_tied or is_multiset
-    same_cost, resolution = _noise_floor(model, blocks, is_tied) if has_floor else (LIMITS.same_cost, 0.0)
+    same_cost, slack = _noise_floor(model, blocks, is_tied) if has_floor else (LIMITS.same_cost, 0.0)
     return Search(
         starts,
         settings.seed,
@@ -114,7 +114,7 @@ def search_for(
         settings.method,
         settings.method_options,
         same_cost,
-        resolution,
+        slack,
         noise_gain=_noise_gain(tensors),
         is_multiset=is_multiset,
         **stages,
@@ -138,15 +138,15 @@ def _starts(
 
 
 def _noise_floor(model: Model, blocks: Sequence[Block], is_tied: bool) -> tuple[float, float]:
-    """`Search.same_cost` and `Search.resolution`, from the share of the cost that one cell's noise has.
+    """`Search.same_cost` and `Search.resolution`.
 
-    Each free entry takes up about that much, so starts that differ by half of it all fit better than the
-    truth.
+    Each free entry takes up about one cell's noise, so starts that differ by half of it all beat the truth.
     """
-    share = 1 / max(sum(term.data.survey.observed for term in model.terms), LIMITS.fewest_cells)
-    free = is_tied * sum(math.prod(b.shape) for b in blocks if b.slices > 1 and b.update != "alignment")
-    same_cost = float(np.clip(free * share / 2, LIMITS.same_profiles, 0.1))
-    return same_cost, share * min(1, model.settings.tolerance / Settings().tolerance)
+    cells = sum(term.data.survey.observed for term in model.terms)
+    free = sum(math.prod(b.shape) for b in blocks if b.slices > 1 and b.update != "alignment")
+    slack = float(np.clip(free / max(cells - free, 1), 2 * LIMITS.same_profiles, LIMITS.most_slack))
+    same_cost = min(slack / 2, LIMITS.idle_share) if is_tied else LIMITS.same_profiles
+    return same_cost, slack * min(1, model.settings.tolerance / Settings().tolerance)
 
 
 def _stages(

@@ -52,6 +52,7 @@ class DirectFitting:
                 is_free &= (
                     "direct_fitting" in problem.search.stages and part is term and not block.admm_constraints
                 )
+                is_free &= all(view.is_bare for view in part.views if block.variable in view.variables)
                 if is_free and misfit.cells.weights is None and not misfit.is_majorised:
                     terms[at] = self._projected[block.variable] = projected
                     updates[place] = update_for(projected.square, update.search)

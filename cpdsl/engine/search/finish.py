@@ -92,8 +92,8 @@ def _leaders(problem: Problem, starts: Starts) -> tuple[list[int], np.ndarray, n
     """
     is_waiting = at_best(problem, starts.cost, LIMITS.rival_cost)
     followed, is_twin, leaders = np.full(len(starts), -1), np.zeros(len(starts), bool), list[int]()
-    # Untied profiles end anywhere along one flat valley, which makes no rivals.
-    while is_waiting.any() and len(leaders) < (1 if problem.search.is_multiset else LIMITS.most_rivals):
+    # Free profiles end anywhere along one flat valley, which makes no rivals.
+    while is_waiting.any() and len(leaders) < (1 if problem.search.resolution else LIMITS.most_rivals):
         leader = int(np.flatnonzero(is_waiting)[starts.cost[is_waiting].argmin()])
         is_alike = is_waiting & (congruences(problem, starts.state, leader) >= LIMITS.same_components)
         is_alike[leader] = True
@@ -108,7 +108,9 @@ def _leaders(problem: Problem, starts: Starts) -> tuple[list[int], np.ndarray, n
 def _polished(exact: Problem, surrogate: Problem, start: Starts, monitor: Monitor) -> Starts:
     """Converged on the surrogate, where its sweeps are so much cheaper that this pays."""
     search, fitting = exact.search, DirectFitting(surrogate)
-    if len(start.histories[0]) and fitting.is_direct:
+    if len(start.histories[0]) and (
+        fitting.is_direct or (search.is_multiset and surrogate is not exact and exact.is_monotone)
+    ):
         return fitting.descend(start, search.tolerance, search.max_iterations, monitor)
     return start
 

@@ -22,9 +22,6 @@ def may_follow(problem: Problem) -> bool:
     if problem.search.resolution:  # the choices within a slice's profiles only fit the noise
         rules += [each.rule for update in problem.updates for each in update.block.admm_constraints]
         is_smooth = all(map(_treats_columns_alike, rules, repeat(problem.data[0].tensor.rank)))
-        is_smooth &= not any(
-            u.block.admm_constraints or u.block.update == "alignment" for u in problem.updates
-        )
     return (
         "racing" in problem.search.descent
         and is_smooth

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpdsl.engine.memo import Memo
-from cpdsl.engine.objective.quadratic import HessianTerm, Quadratic, diagonal_gram, gram_diagonal
 from cpdsl.engine.objective.terms import DataTerm
-from cpdsl.kernels.linalg import TINY, adjoint, column_norms, unit_columns
+from cpdsl.engine.search.bilinear import bilinear_fit
+from cpdsl.kernels.linalg import TINY, column_norms, unit_columns
 from cpdsl.plan import Block, Given
-from cpdsl.thresholds import LIMITS
 
 
 def purest_guesses(
@@ -21,7 +19,7 @@ def purest_guesses(
 ) -> list[Given]:
     """For the `part` of a term whose profiles are that block. One from each generator."""
     rank = part.tensor.rank
-    rows, spectra = _bilinear_fit(term, generators[0])
+    rows, spectra, _ = bilinear_fit(term, block.slices, generators[0])
     rows = rows.reshape(len(rows), block.slices, -1)
     if any(each.tensor.is_baseline for each in term.parts):
         rows = rows - np.median(rows, axis=-1, keepdims=True)
@@ -43,19 +41,6 @@ def purest_guesses(
         for slot in part.tensor.slots
         if (slot.mode, slot.grid) in values and slot.view.variables
     ]
-
-
-def _bilinear_fit(term: DataTerm, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """By alternating least squares, as `[component, row]` and orthonormal `[component, channel]`."""
-    shape = term.misfit.cells.weighted.shape
-    factors = [rng.standard_normal((1, min(term.tensor.summed_rank, *shape), size)) for size in shape]
-    for mode in (0, 1) * LIMITS.bilinear_sweeps + (0,):
-        factors[1 - mode] = adjoint(np.linalg.qr(adjoint(factors[1 - mode]))[0])
-        rhs, gram = term.misfit.normal_equations(factors, mode)
-        # A row with few cells would otherwise be wild, and so look pure.
-        ridge = 1e-4 * gram_diagonal(gram).mean(axis=2, keepdims=True) * (gram.shape[-1] > 1)
-        factors[mode] = Quadratic(rhs, (HessianTerm(gram + diagonal_gram(ridge)),)).solver(Memo())(rhs)
-    return factors[0][0], factors[1][0]
 
 
 def _corners(coordinates: np.ndarray, generators: Sequence[np.random.Generator]) -> np.ndarray:

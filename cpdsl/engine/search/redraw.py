@@ -71,7 +71,8 @@ def redraw_each(batch: Batch, starts: Starts) -> Starts:
     problem, best = batch.problem, starts.cost.argmin(0, keepdims=True)
     alike = congruences(problem, starts.state, int(best[0]))[agreeing(problem, starts)]
     is_minority = 2 * len(alike) < min(len(starts), LIMITS.starts)
-    if (alike.min() >= LIMITS.same_components and not is_minority) or _is_cut_short(batch, starts):
+    is_one = alike.min() >= LIMITS.same_components or problem.search.resolution  # profiles differ by noise
+    if (is_one and not is_minority) or _is_cut_short(batch, starts):
         return starts
     count = sum(term.tensor.rank for term in problem.cp_terms)
     picks = np.eye(count, dtype=bool)[batch.generators[0].permutation(count)[: LIMITS.batch]]

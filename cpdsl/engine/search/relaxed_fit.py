@@ -14,6 +14,7 @@ from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed
 from cpdsl.engine.search.batch import Batch
+from cpdsl.engine.search.bilinear import evened
 from cpdsl.engine.search.descent import Starts, descend, stack, take
 from cpdsl.engine.search.initialisers import beginning_with, gevd, purest_rows, slice_eigenvectors
 from cpdsl.engine.search.permutations import permutation_search, tries_every_order
@@ -44,7 +45,7 @@ class _RelaxedSearch:
         if self.relaxation.is_pooled:
             batch.monitor.acted.add("pooling")
             self.pool = Pool(self.relaxed, batch.generators[0])
-        self.problem = self.pool.problem if self.pool else self.relaxed
+        self.problem = self.pool.problem if self.pool else evened(self.relaxed, batch.generators[0])
         self.warm_start = WarmStart(batch.problem, self.relaxed, self.relaxation)
         self.is_bound = "relaxed_bound" in batch.plan.search.stages
         self.solved = self._solved()

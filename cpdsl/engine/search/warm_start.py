@@ -9,7 +9,7 @@ from cpdsl.engine.objective.views import Duals, State, evaluate
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.starting_points import HOLDING_WEIGHT, held_at, size_at
 from cpdsl.engine.updates.base import Update
-from cpdsl.engine.updates.parafac2 import Procrustes, SplitProcrustes
+from cpdsl.engine.updates.parafac2 import Procrustes
 from cpdsl.kernels.linalg import column_norms, orientation, unit_columns
 from cpdsl.plan import Relaxation
 from cpdsl.thresholds import LIMITS
@@ -42,7 +42,7 @@ class WarmStart:
         held += [view for views in self.soft_couplings for view in views]
         self.held = {name for view in held for name in view.variables}
         # The descent itself draws these profiles to their rules, each as firmly as the data hold it.
-        split = {u.block.variable for u in problem.updates if isinstance(u, SplitProcrustes)}
+        split = {u.block.variable for u in problem.updates if isinstance(u, Procrustes)}
         self.split = {name: own for name, view in self.views.items() for own in split & set(view.variables)}
         self.updates = [
             Procrustes(u.block, u.search) if u.block.variable in split else u for u in problem.updates

@@ -7,7 +7,6 @@ import numpy as np
 
 from cpdsl.constraints.shifted import Shifted
 from cpdsl.engine.objective.quadratic import (
-    HessianTerm,
     Quadratic,
     by_row,
     floor_for,
@@ -15,7 +14,7 @@ from cpdsl.engine.objective.quadratic import (
     gram_times,
 )
 from cpdsl.engine.objective.views import Duals, State
-from cpdsl.engine.updates.base import Update
+from cpdsl.engine.updates.base import Update, without_row_maps
 from cpdsl.kernels.alignment import Placed
 from cpdsl.plan import Block, Search
 
@@ -32,7 +31,7 @@ class Alignment(Update):
 
     def __call__(self, quadratic: Quadratic, state: State, duals: Duals) -> np.ndarray:
         x, shifted = state[self.block.variable].copy(), self.shifted
-        rhs, gram = _without_row_maps(quadratic, x)
+        rhs, gram = without_row_maps(quadratic, x)
         curvature = gram_diagonal(gram)
         curvature = curvature + floor_for(curvature)
         sliced = (len(x), *shifted.within.shape)
@@ -51,20 +50,3 @@ class Alignment(Update):
             duals[key] = np.stack(values, axis=1)
         # Then only the overshoot of interpolation is left to cut.
         return self.rule.prox(x) if shifted.shapes_obey_all else x
-
-
-def _without_row_maps(quadratic: Quadratic, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """M and G of a bound that touches the quadratic at x, and in which rows are independent."""
-    rhs = quadratic.rhs
-    if any(term.row_map is not None for term in quadratic.hessian):
-        bounds = tuple(term if term.row_map is None else _bound(term) for term in quadratic.hessian)
-        rhs, quadratic = rhs - quadratic.times(x), quadratic._replace(hessian=bounds)
-        rhs = rhs + quadratic.times(x)
-    gram, _, weight = quadratic.rowwise()
-    return rhs, gram if weight is None else gram * weight
-
-
-def _bound(term: HessianTerm) -> HessianTerm:
-    """A row map here whitens within each slice, so every slice keeps its own G."""
-    gain = Quadratic(np.empty(0), (term._replace(gram=np.ones((1, 1, 1, 1))),)).bound().max()
-    return HessianTerm(gain * term.gram)

@@ -7,7 +7,7 @@ import numpy as np
 from cpdsl.constraints.box import OPEN
 from cpdsl.constraints.rule import Rule
 from cpdsl.engine.memo import Memo
-from cpdsl.engine.objective.quadratic import Quadratic, by_row
+from cpdsl.engine.objective.quadratic import HessianTerm, Quadratic, by_row
 from cpdsl.engine.objective.views import Duals, State
 from cpdsl.plan import Block, Search
 
@@ -68,3 +68,20 @@ def nearest(rule: Rule, values: np.ndarray, metric: np.ndarray) -> np.ndarray:
         root = np.sqrt(metric)
         return rule.prox(values * root) / root
     return rule.prox(values, 1 / metric)
+
+
+def without_row_maps(quadratic: Quadratic, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """M and G of a bound that touches the quadratic at x, and in which rows are independent."""
+    rhs = quadratic.rhs
+    if any(term.row_map is not None for term in quadratic.hessian):
+        bounds = tuple(term if term.row_map is None else _bound(term) for term in quadratic.hessian)
+        rhs, quadratic = rhs - quadratic.times(x), quadratic._replace(hessian=bounds)
+        rhs = rhs + quadratic.times(x)
+    gram, _, weight = quadratic.rowwise()
+    return rhs, gram if weight is None else gram * weight
+
+
+def _bound(term: HessianTerm) -> HessianTerm:
+    """A row map here whitens within each slice, so every slice keeps its own G."""
+    gain = Quadratic(np.empty(0), (term._replace(gram=np.ones((1, 1, 1, 1))),)).bound().max()
+    return HessianTerm(gain * term.gram)

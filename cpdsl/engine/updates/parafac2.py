@@ -22,7 +22,7 @@ from cpdsl.engine.objective.quadratic import (
 )
 from cpdsl.engine.objective.views import CLOSING, Duals, State
 from cpdsl.engine.updates.admm import CLOSED, FEASIBLE, Admm
-from cpdsl.engine.updates.base import Update
+from cpdsl.engine.updates.base import Update, without_row_maps
 from cpdsl.engine.updates.least_squares import LeastSquares
 from cpdsl.kernels.linalg import (
     TINY,
@@ -30,7 +30,6 @@ from cpdsl.kernels.linalg import (
     column_norms,
     inner,
     nearest_orthonormal,
-    scaled_eigh,
     unit_columns,
 )
 from cpdsl.plan import Block, BlockConstraint, Search, View
@@ -52,7 +51,7 @@ class Procrustes(Update):
 
     def _by_slice(self, quadratic: Quadratic, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """M and G of a bound in which the rows of a slice count alike. Only then is there a closed form."""
-        rhs, gram = quadratic.rhs, quadratic.rowwise().gram
+        rhs, gram = without_row_maps(quadratic, x)
         if gram.shape[-1] <= self.block.slices:
             return rhs, gram
         bound, rows = _bound_in_each_slice(gram, self.block.slices), self.rule.prox(x)
@@ -115,7 +114,7 @@ class SplitProcrustes(Procrustes):
         duals[name, "rho_scale"] = tightened = np.clip(scale * factor, 1, TIGHTEST)
         for key, dual in zip(keys, pulls, strict=True):
             duals[key] = (dual * (scale / tightened)[..., None]).reshape(x.shape)
-        duals[name, "gap"] = np.sqrt(inner(rho, gap) / (rho * squares).sum(axis=(1, 2)))
+        duals[name, "gap"] = np.sqrt((gap / squares).sum(axis=2).max(axis=1) / slices)
         # The augmented Lagrangian: what closing the gaps will cost, to second order.
         costs = sum(rule.cost(copy) for rule, copy in zip(self.rules, copies, strict=True))
         duals[name, "surcharge"] = np.maximum(costs + inner(rho, 2 * overlap - gap), 0)
@@ -188,11 +187,17 @@ def _with_borrowed(profiles: np.ndarray, curvature: np.ndarray) -> np.ndarray:
 
 
 def _bound_in_each_slice(gram: np.ndarray, slices: int) -> np.ndarray:
-    """A multiple of each slice's mean G that is at least the G of all its rows, by Gershgorin's theorem."""
-    rows = np.moveaxis(gram.reshape(*gram.shape[:3], slices, -1), 3, 1)
-    mean = rows.mean(axis=-1)
-    squares, vectors = scaled_eigh(mean)
-    whitener = adjoint(vectors) / np.sqrt(np.maximum(squares, 1e-10))[..., None]
-    half = (whitener @ rows.reshape(*mean.shape[:3], -1)).reshape(rows.shape)
-    ratio = np.abs(whitener.conj()[:, :, None] @ half).sum(axis=3).max(axis=(2, 3))
-    return np.moveaxis(mean * np.maximum(ratio, 1)[..., None, None], 1, 3)
+    """A multiple of each slice's mean G that is at least the G of all its rows.
+
+    No eigenvalue of mean⁻¹ G is over √(R − 1) standard deviations from their mean (Samuelson's inequality).
+    """
+    rank, rows = gram.shape[1], np.moveaxis(gram.reshape(*gram.shape[:3], slices, -1), 3, 1)
+    mean = rows @ np.full(rows.shape[-1], 1 / rows.shape[-1])
+    sizes = np.sqrt(mean.diagonal(0, 2, 3).real + 1e-140)[..., None]
+    sizes = sizes * sizes.mT
+    inverse = np.linalg.inv(mean / sizes + 1e-10 * np.eye(rank)) / sizes
+    ratios = (inverse @ rows.reshape(*mean.shape[:3], -1)).reshape(rows.shape)
+    middle = np.einsum("skrri->ski", ratios).real / rank
+    variance = np.einsum("skrqi,skqri->ski", ratios, ratios).real / rank - middle**2
+    largest = (middle + np.sqrt((rank - 1) * np.maximum(variance, 0))).max(axis=2)
+    return np.moveaxis(mean * np.maximum(largest, 1)[..., None, None], 1, 3)
