@@ -87,6 +87,11 @@ def _choose_core(term: Term, weighed: Weighed, settings: Settings) -> tuple[tupl
             modes, reason = even, "Those modes do not change which cells count, so the mask stays exact."
         elif len(shape) == 2:  # as stacked slices are too
             return None, "Its cells do not all count alike, and a rough fit cannot fill a matrix's gaps."
+        elif term.baseline and survey.observed < cells:
+            return (
+                None,
+                "Beside a baseline, a rough fit would fill its gaps too roughly to show the compounds.",
+            )
         elif cells < LIMITS.small_masked_cells or survey.observed < LIMITS.sparsest * cells:
             return None, "Its cells' weights change along every mode, and it is small or mostly missing."
         else:

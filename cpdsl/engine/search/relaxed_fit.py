@@ -24,6 +24,7 @@ from cpdsl.engine.search.spare import has_spare
 from cpdsl.engine.search.starting_points import random_state, with_likely_profiles
 from cpdsl.engine.search.variable_projection import rotated_to_curves
 from cpdsl.engine.search.warm_start import WarmStart
+from cpdsl.plan import Cells
 from cpdsl.thresholds import LIMITS
 
 
@@ -89,7 +90,7 @@ class _RelaxedSearch:
         """The relaxed problem's free numbers, as a share of the cells that they leave."""
         free = sum(math.prod(update.block.shape) for update in self.problem.updates)
         free += self.pool.fibres.levels.size if self.pool and self.pool.fibres else 0
-        cells = sum(math.prod(term.misfit.cells.weighted.shape) for term in self.problem.data)
+        cells = sum(_observed(tensor.cells) for tensor in self.batch.plan.tensors)
         return free / max(cells - free, free)
 
     def informed(self) -> State:
@@ -140,3 +141,9 @@ class _RelaxedSearch:
         tried = descend(batch.problem, tried, 0, LIMITS.screening_sweeps, batch.monitor)
         wanted = max(1, len(starts) - len(batch.share(LIMITS.informed_share)))
         return take(tried.state, np.argsort(tried.cost, kind="stable")[:wanted])
+
+
+def _observed(cells: Cells) -> float:
+    """A mask on disk is not read for this, which only makes the bound stricter."""
+    share = np.mean(cells.weights > 0) if isinstance(cells.weights, np.ndarray) else 1
+    return float(share * math.prod(cells.weighted.shape))
