@@ -12,7 +12,7 @@ import numpy as np
 
 from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
-from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed
+from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed, margin
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.bilinear import evened
 from cpdsl.engine.search.descent import Starts, descend, stack, take
@@ -67,7 +67,7 @@ class _RelaxedSearch:
         return replace(solved, state=self.pool.separated(solved.state)) if self.pool else solved
 
     def bounded(self) -> Starts | None:
-        """The best relaxed fit goes on for all that found its components. The others keep their own costs."""
+        """The best relaxed fit goes on for all that found its components. The others stay behind."""
         if not self.is_bound:
             return None
         problem, solved, best = self.problem, self.solved, self.solved.best()
@@ -79,11 +79,13 @@ class _RelaxedSearch:
             return None
         leader = self.batch.descend(Starts.fresh(self.moved(self.separated(best))))
         most = best.cost[0] * (1 + self._freedom()) + LIMITS.exact * problem.total
-        is_behind = solved.cost > abs(leader.cost[0]) * (1 + LIMITS.rival_cost) + LIMITS.exact * problem.total
+        costs = solved.cost + (leader.cost[0] - best.cost[0]) / 2  # true constraints cost the others too
+        share = max(LIMITS.rival_cost, margin(self.batch.problem, leader))
+        is_behind = costs > abs(leader.cost[0]) * (1 + share) + LIMITS.exact * self.batch.problem.total
         if not (leader.converged[0] and leader.cost[0] <= most and (is_alike | is_behind).all()):
             return None
         self.batch.monitor.acted.add("relaxed_bound")
-        others = replace(self.starts, cost=solved.cost)
+        others = replace(self.starts, cost=costs)
         return Starts.join([leader, others]).take(np.where(is_behind, 1 + np.arange(len(solved)), 0))
 
     def _freedom(self) -> float:
