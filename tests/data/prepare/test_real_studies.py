@@ -16,7 +16,7 @@ from cpdsl.syntax import parse_text
 from cpdsl.workspace import ReadCache
 
 TUTORIAL = (Path(__file__).parents[3] / "docs" / "tutorial-fluorescence.md").read_text(encoding="utf-8")
-SURVEY, AQUALOG, CARY, BY_FOLDER = re.findall(r"```text\n(.*?)```", TUTORIAL, re.DOTALL)
+SURVEY, AQUALOG, CARY, BY_FOLDER = re.findall(r"```text\n(tensor .*?)```", TUTORIAL, re.DOTALL)
 
 
 def read(text, folder, warnings=()):
