@@ -44,6 +44,11 @@ def test_natural_water_stops_where_the_halves_first_disagree_whatever_its_core_c
     assert scanning.recommend_rank(tried, by_halves=True).chosen.value == 6
 
 
+def test_a_choice_that_rests_on_the_halves_alone_is_a_doubt():
+    advice = scanning.recommend_rank(tried([40, 10, 6, 4, 2.8], [1, 1, 1, 0.5, 0.5]), by_halves=True)
+    assert advice.chosen.value == 3 and advice.rests_on_halves and advice.doubts
+
+
 @pytest.mark.parametrize(
     "errors, rank",
     [

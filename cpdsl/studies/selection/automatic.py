@@ -16,7 +16,7 @@ from cpdsl.pipeline import Compiled, compile_job
 from cpdsl.result import Result
 from cpdsl.result.assessment import RankChoice
 from cpdsl.runtime import Progress, Runtime, raise_if_cancelled
-from cpdsl.studies.resampling.refitting import refit, with_settings
+from cpdsl.studies.resampling.refitting import cold, refit, with_settings
 from cpdsl.studies.selection.by_spectra import choose_by_spectra
 from cpdsl.studies.selection.recommending import (
     halves_error,
@@ -98,6 +98,8 @@ def choose_rank(model_at: ModelAt, automatic: ir.AutoRank, runtime: Runtime) -> 
         changes = [growth.search(n) for n in (*lower, *[at] * bool(chosen.faults))]
         if chosen.lacks_component and chosen is not trials[-1]:
             changes.append(growth.search(at + 1, is_thorough=True))
+        if advice.rests_on_halves:
+            changes.append(growth.expose(at))
         if not any(changes):
             break
     doubts = [*advice.doubts, *["Its residuals seem to hold a further component."] * chosen.lacks_component]
@@ -181,6 +183,18 @@ class _Growth:
             return False
         self._fits[at] = fresh
         return True
+
+    def expose(self, at: int) -> bool:
+        """Whether a search in full finds a closer fit that has a fault. The final fit would find it too."""
+        if (at, True) in self._searched:
+            return False
+        self._searched.add((at, True))
+        model, grown = self._models[at], self._fits[at]
+        fresh = self._fitted(grown.trial.value, model, cold(model))
+        name = model.terms[0].name
+        if is_exposed := bool(fresh.trial.faults) and fresh.trial.fits[name].sse < grown.trial.fits[name].sse:
+            self._fits[at] = fresh
+        return is_exposed
 
     @cached_property
     def halves(self) -> Halves | None:

@@ -139,6 +139,7 @@ class Advice:
     reason: str
     doubts: tuple[str, ...] = ()
     is_sound: bool = True  # otherwise `likeliest` is only the one to look at first
+    rests_on_halves: bool = False  # and not on the errors
 
     @property
     def chosen(self) -> Trial | None:
@@ -272,11 +273,12 @@ def _while_falling(trials: Sequence[Trial], sound: Sequence[Trial], by_halves: b
         for each in unstable[:1]
         if not each.faults and (each.stability or 0) > _NEARLY_STABLE
     ]
+    doubts += ["That rests on a short search of two halves. split_half tests it in full."] * (not doubts)
     if end not in sound:
         doubts.append(
             f"Rank {floor.value:g} fits far better, but these samples do not settle its components."
         )
-    return Advice(end, reason, tuple(doubts), is_sound=end in sound)
+    return Advice(end, reason, tuple(doubts), end in sound, rests_on_halves=True)
 
 
 def recommend_value(trials: Sequence[Trial], name: str) -> tuple[Trial | None, list[str]]:
