@@ -273,12 +273,13 @@ def _while_falling(trials: Sequence[Trial], sound: Sequence[Trial], by_halves: b
         for each in unstable[:1]
         if not each.faults and (each.stability or 0) > _NEARLY_STABLE
     ]
-    doubts += ["That rests on a short search of two halves. split_half tests it in full."] * (not doubts)
+    if (rests_on_halves := end is not first) and not doubts:
+        doubts.append("That rests on a short search of two halves. split_half tests it in full.")
     if end not in sound:
         doubts.append(
             f"Rank {floor.value:g} fits far better, but these samples do not settle its components."
         )
-    return Advice(end, reason, tuple(doubts), end in sound, rests_on_halves=True)
+    return Advice(end, reason, tuple(doubts), end in sound, rests_on_halves)
 
 
 def recommend_value(trials: Sequence[Trial], name: str) -> tuple[Trial | None, list[str]]:

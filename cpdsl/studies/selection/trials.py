@@ -151,8 +151,8 @@ def stability(
 ) -> float | None:
     """The lowest congruence between the halves, or else between starts that fit equally well."""
     if halves is None:
-        starts = result.assessment.start_agreement
-        return min(starts) if len(starts) > 1 else None
+        alike = result.assessment.start_agreement
+        return min(alike) if len(alike) > 1 else None
     with suppress(CpdslError):  # some models have no loadings to compare
         return _agreement_of_halves(model, halves, runtime, starts)
     return None
