@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from cpdsl.data.readers.files import DataFile
 
 # Each is matched against the words of a file's name, and the whole names of its folders.
-BLANK_WORDS = r"\w?blanks?(eems?)?|blk|blnk|bem|mq|milliq"
+BLANK_WORDS = r"\w?blanks?(eems?)?|blk|blnk|bem|mq|milliq?"
 MAYBE_BLANK_WORDS = (
     *("nano(pure)?", "diw?", "upw", "(pure)?water", "h2o", "solvent", "buffer", "bl"),
     *("blan[ck]o?s?", "brancos?", "bianco", "blind", "leerwert"),

@@ -81,7 +81,14 @@ def model_runs(draft: Draft, data: Dataset, are_runs: bool) -> None:
     axes = [axis.positions for axis in (data.slice_axes if data.ragged_mode == mode else [data.axes[mode]])]
     times = max(axes, key=len)
     peak = _tallest_peak(data, mode)
-    is_whole = peak is not None and len(times) > max(LONGEST_INTERVAL, peak[1] / _WIDEST_PEAK)
+    is_traces = draft.modes[2:] == ["channel"] and data.shape[2] == 1
+    # In a trace the tallest peak may be the gradient's hump, and no other model would serve it better.
+    is_whole = peak is not None and len(times) > max(
+        LONGEST_INTERVAL, 0 if is_traces else peak[1] / _WIDEST_PEAK
+    )
+    if is_traces and not peak and data.ragged_mode is None:  # of reactions: a matrix of samples by time
+        draft.modes.pop()
+        return
     has_slices = draft.modes[0] == "sample" and len(draft.modes) == 3
     profiles = draft.factors[mode]
     shifted = DraftLine(f"shifted({profiles}, across=A)", "a peak keeps its shape, and moves from run to run")

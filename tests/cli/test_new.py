@@ -86,7 +86,7 @@ def test_results_beside_the_data_do_not_become_samples(run):
     assert "X: 4 × 51 × 21" in run("new", ".", "--out", "again.yaml").out
 
 
-@pytest.mark.parametrize("blank", ["study/blank", "study/blanks/water", "study/MQ_monday"])
+@pytest.mark.parametrize("blank", ["study/blank", "study/blanks/water", "study/MQ_monday", "study/s-MilliQ"])
 def test_a_blank_is_subtracted_and_not_fitted(drafted, blank):
     copy_eems("study", ["s1", "s2", "s3", "s4"])
     copy_eems(Path(blank).parent, [Path(blank).name])

@@ -10,7 +10,9 @@ import cpdsl
 from cpdsl import starter
 from cpdsl.data.readers.bundles import signals_beside
 from cpdsl.starter.finding import files_in
+from cpdsl.studies.intervals.compounds import is_part
 from cpdsl.studies.intervals.drift import drift_of, sketch_of
+from cpdsl.studies.intervals.seeding import Component
 
 TIMES = np.arange(1200) / 100
 APEXES = np.array([4.0, 5.5, 7.1, 9.0, 10.4])
@@ -55,6 +57,22 @@ def test_a_main_peak_is_no_solvent_and_a_blank_stays_a_run():
         save(f"{name}.txt", trace(areas), header="Time (min)\t" + name)
     draft, data = drafted()
     assert data.shape == (4, 1200, 1) and not draft.steps and "intervals(time)" in draft.text()
+
+
+@pytest.mark.parametrize(("slow", "order"), [(np.exp(-TIMES), 2), (np.hanning(1200), 3)])
+def test_decays_are_a_matrix_and_a_gradient_hides_no_run(slow, order):
+    for number, areas in enumerate(AREAS):
+        save(f"r{number}.txt", 1e4 * slow + trace(areas * (order == 3)))
+    draft, data = drafted()
+    assert len(data.shape) == order and ("intervals(time)" in draft.text()) == (order == 3)
+
+
+def test_a_valley_in_one_run_parts_two_peaks():
+    def peak(apex, amounts):
+        return Component(np.outer(amounts, np.exp(-0.5 * ((TIMES - apex) / 0.1) ** 2)), np.ones(1))
+
+    assert not is_part(peak(5, [1, 30]), peak(5.35, [1, 0]), None)
+    assert is_part(peak(5, [1, 30]), peak(5.15, [1, 0]), None)
 
 
 def test_one_peak_that_matches_moves_no_run_but_a_pattern_does():

@@ -71,6 +71,10 @@ def is_part(larger: Component, smaller: Component, detector: Detector) -> bool:
     """
     if has_valley(outline(larger), outline(smaller)):
         return False
+    if len(larger.spectrum) == 1:  # only a valley can part them, and the sum of all runs may blur it
+        both = [each.profiles * each.spectrum for each in (larger, smaller)]
+        run = np.minimum(*(each.max(axis=1) for each in both)).argmax()
+        return not has_valley(both[0][run], both[1][run])
     if is_same_spectrum(larger.spectrum, smaller.spectrum, detector.is_smooth):
         return True
     scans, squares = np.arange(larger.profiles.shape[1]), np.array([larger.profiles, smaller.profiles]) ** 2
