@@ -47,12 +47,13 @@ def _tables_of_another_ending(path: str, context: Context) -> list[DataFile]:
     """
     sizes = Counter[str]()
     for file in Path(path).iterdir() if os.path.isdir(path) else ():
+        ending = DataFile(file.name, file).suffix
         if (
             file.is_file()
-            and file.suffix[1:].isalnum()
-            and file.suffix.lower() not in (*TEXT, *WORKBOOKS, *ARRAYS, ".zip")
+            and ending[1:].isalnum()
+            and ending not in (*TEXT, *WORKBOOKS, *ARRAYS, ".zip", ".gz")
         ):
-            sizes[file.suffix.lower()] += file.stat().st_size
+            sizes[ending] += file.stat().st_size
     for ending, _ in sizes.most_common(1):
         with suppress(CpdslError):
             files = find_files(f"{glob.escape(path.rstrip('/'))}/*{ending}", context)[0]
