@@ -13,6 +13,7 @@ from cpdsl.data.readers import Context, read_spectra
 from cpdsl.data.readers.companions import text_table
 from cpdsl.data.readers.context import LoadRequest
 from cpdsl.data.readers.files import DataFile
+from cpdsl.data.readers.grids import is_light
 from cpdsl.data.readers.loading import read_paths
 from cpdsl.data.readers.tables.cells import read_sheets
 from cpdsl.dataset import read_slab
@@ -22,7 +23,6 @@ from cpdsl.starter.water import Levels, levels
 
 Columns = Mapping[str, tuple[str, ...]]
 
-LIGHT = (150, 2500)  # nm
 MOST_EEMS = 8  # of one file that are looked at
 
 
@@ -51,12 +51,6 @@ def contents_of(file: DataFile, options: Mapping[str, Any]) -> Contents:
                 if found := read(file, Context(file.path.parent, memory=2**26, may_be_one_sample=True)):
                     return found
     return Contents()
-
-
-def is_light(values: np.ndarray | None, least: int) -> bool:
-    if values is None or values.dtype == object or values.size < least:
-        return False
-    return bool(LIGHT[0] <= values.min() and values.max() <= LIGHT[1])
 
 
 def _eems(options: Mapping[str, Any], file: DataFile, context: Context) -> Contents | None:

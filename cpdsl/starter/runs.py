@@ -141,7 +141,7 @@ def _end_of_solvent(totals: np.ndarray) -> int:
     tallest = find_peaks(after, prominence=0)[1]["prominences"].max(initial=0)
     if len(find_peaks(after, prominence=max(tallest / 20, _least_prominence(after)))[0]) < 5:
         return 0
-    span = max(1, np.count_nonzero(highest > top / _SOLVENT) // 4)
+    span = max(1, int((highest > top / _SOLVENT).sum()) // 4)
     return foot + int((after[:-span] - after[span:] < tallest / 500).argmax())  # its tail has levelled off
 
 

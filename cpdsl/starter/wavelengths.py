@@ -15,11 +15,11 @@ from cpdsl.data.raman import band_middles
 from cpdsl.data.readers import Context
 from cpdsl.data.readers.context import LoadRequest
 from cpdsl.data.readers.files import DataFile
+from cpdsl.data.readers.grids import is_light
 from cpdsl.data.readers.loading import read_paths
 from cpdsl.data.scatter_widths import along_band
 from cpdsl.dataset import Dataset
 from cpdsl.errors import CpdslError
-from cpdsl.starter.contents import is_light
 from cpdsl.starter.layout import EEM_MODES
 from cpdsl.starter.patterns import relative
 

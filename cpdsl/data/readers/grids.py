@@ -33,6 +33,13 @@ def is_axis(values: np.ndarray) -> bool:
     )
 
 
+def is_light(values: np.ndarray | None, least: int = 1) -> bool:
+    """At least so many numbers, all of which could be nm of a spectrometer."""
+    if values is None or values.dtype == object or values.size < least:
+        return False
+    return bool(values.min() >= 150 and values.max() <= 2500)
+
+
 def is_wavelengths(values: np.ndarray, least: int = 10) -> bool:
     """An axis that is too long, even and far from zero to be mistaken for measurements."""
     return (

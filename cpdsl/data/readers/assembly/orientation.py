@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpdsl.data.readers.context import LoadRequest
-from cpdsl.data.readers.grids import is_wavelengths
+from cpdsl.data.readers.grids import is_light, is_wavelengths
 from cpdsl.data.readers.labelled import Labelled
 from cpdsl.data.readers.names import LIGHT, eem_modes, kind_of, kinds_in
 
@@ -82,7 +82,7 @@ def _untitled_wavelengths(block: Labelled, modes: Sequence[str]) -> tuple[int, i
         i
         for i, (axis, title) in enumerate(zip(block.axes, block.titles, strict=True))
         if kind_of(title) in ("", "wavelength") and title not in modes
-        if axis.values is not None and axis.size and axis.values.min() >= 150 and axis.values.max() <= 2500
+        if is_light(axis.values)
     ]
     return (found[0], found[1]) if len(found) == 2 else None
 

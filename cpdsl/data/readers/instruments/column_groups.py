@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cpdsl.data.readers.grids import JITTER, is_in_order, is_wavelengths, merged_grid
+from cpdsl.data.readers.grids import JITTER, is_in_order, is_light, is_wavelengths, merged_grid
 from cpdsl.data.readers.instruments.declaration import (
     EEM,
     Instrument,
@@ -47,7 +47,7 @@ def _first_numbers(sheet: Sheet, group: int) -> tuple[int, int] | None:
 def _wavelengths(sheet: Sheet, line: int, column: int) -> np.ndarray:
     """The column's numbers, or none unless all could be wavelengths."""
     values = sheet.numbers[line:, column][sheet.is_number[line:, column]]
-    return values if values.min(initial=150) >= 150 and values.max(initial=0) <= 2500 else values[:0]
+    return values if is_light(values) else values[:0]
 
 
 def _find_lists(sheet: Sheet) -> int | None:
