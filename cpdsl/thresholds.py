@@ -48,6 +48,7 @@ class Thresholds:
     patience: int = 2  # sweeps without progress before a start counts as converged
     unmixed: int = 3  # Gauss-Newton steps, with their sweeps; they begin if sweeps alone would take longer
     mixing_interval: int = 4  # sweeps, which mend what a step's linearisation has spoilt
+    mixing_pace: float = 5  # the sweeps that one is worth, between such steps
     mixed: float = 10  # times the tolerance: the gain of a last Gauss-Newton step, which leaves far less
     diverged: float = 1e3  # times the cost of a model that is all zero
     race_margin: float = 1e-3  # a start this near the best is not stopped until its overtime

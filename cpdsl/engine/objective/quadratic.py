@@ -113,6 +113,14 @@ def floor_for(diagonal: np.ndarray) -> np.ndarray:
     return DAMPING * np.where(largest > 0, largest, np.where(overall > 0, overall, 1))
 
 
+def unshared(gram: np.ndarray) -> np.ndarray:
+    """1 / (G⁻¹)_rr as `[start, column, group]`: the curvature that is left if the other columns adapt."""
+    damped = gram + diagonal_gram(floor_for(gram_diagonal(gram)))
+    if gram.shape[-1] == 1:
+        return 1 / np.abs(gram_diagonal(np.linalg.inv(damped[..., 0])[..., None]))
+    return 1 / np.abs(gram_diagonal(solve_each_row(damped, identity(gram.shape[1]))))
+
+
 class Quadratic(NamedTuple):
     rhs: np.ndarray
     hessian: tuple[HessianTerm, ...]

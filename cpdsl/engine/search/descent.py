@@ -228,6 +228,7 @@ class _Descent:
         sweeps, live, last = len(self.log["costs"]), self.live, self.ended["mixed"]
         cost = self.mixing.cost(len(live["cost"]))
         if last[0]:
+            self.resting.hasten()
             is_stalled = live["stalled"].min() >= LIMITS.patience
             is_due = is_stalled or sweeps - last[0] >= max(cost, LIMITS.mixing_interval)
         else:

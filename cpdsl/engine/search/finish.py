@@ -27,7 +27,7 @@ def finish(
     exact: Problem, surrogate: Problem, starts: Starts, monitor: Monitor, is_checked: bool = False
 ) -> Finished:
     """If `is_checked`, the work ends as soon as the best start has gained too much on the data."""
-    leaders, followed, is_twin = _leaders(exact, starts)
+    leaders, followed, is_twin = _leaders(exact, starts, monitor.has_spare)
     ended: list[Starts] = []
     floor, reach = -np.inf, np.inf
     for leader in (starts.take([number]) for number in leaders):
@@ -84,7 +84,7 @@ def _settled(further: Starts, leader: Starts, ended: list[Starts]) -> Starts:
     return further
 
 
-def _leaders(problem: Problem, starts: Starts) -> tuple[list[int], np.ndarray, np.ndarray]:
+def _leaders(problem: Problem, starts: Starts, has_spare: bool) -> tuple[list[int], np.ndarray, np.ndarray]:
     """The best start, and those nearly as good that found another minimum.
 
     Also, for each start, the place in that list of the leader that it follows, or -1; and whether it has the
@@ -92,8 +92,9 @@ def _leaders(problem: Problem, starts: Starts) -> tuple[list[int], np.ndarray, n
     """
     is_waiting = at_best(problem, starts.cost, LIMITS.rival_cost)
     followed, is_twin, leaders = np.full(len(starts), -1), np.zeros(len(starts), bool), list[int]()
-    # Free profiles end anywhere along one flat valley, which makes no rivals.
-    while is_waiting.any() and len(leaders) < (1 if problem.search.resolution else LIMITS.most_rivals):
+    # Free profiles end anywhere along one flat valley, and spare components anywhere in the noise.
+    most = 1 if problem.search.resolution or has_spare else LIMITS.most_rivals
+    while is_waiting.any() and len(leaders) < most:
         leader = int(np.flatnonzero(is_waiting)[starts.cost[is_waiting].argmin()])
         is_alike = is_waiting & (congruences(problem, starts.state, leader) >= LIMITS.same_components)
         is_alike[leader] = True

@@ -18,7 +18,13 @@ import numpy as np
 
 from cpdsl.constraints import Box
 from cpdsl.engine.objective.joint import gram_between
-from cpdsl.engine.objective.quadratic import diagonal_gram, floor_for, gram_diagonal, gram_times, identity
+from cpdsl.engine.objective.quadratic import (
+    floor_for,
+    gram_diagonal,
+    gram_times,
+    identity,
+    unshared,
+)
 from cpdsl.engine.objective.views import State, evaluate
 from cpdsl.engine.problem import Problem
 from cpdsl.kernels.linalg import TINY
@@ -191,9 +197,7 @@ def _eliminated(gram: np.ndarray, is_free: np.ndarray) -> tuple[np.ndarray, np.n
 def _stiffness(gram: np.ndarray) -> np.ndarray:
     """The cost of moving one entry by 1, when a sweep lets the others make up for most of it."""
     mean = gram.mean(axis=3, keepdims=True)
-    alone = gram_diagonal(mean)
-    inverse = np.linalg.inv((mean + diagonal_gram(floor_for(alone)))[..., 0])
-    return alone[..., 0] ** 0.25 / np.abs(inverse.diagonal(0, 1, 2)) ** 0.75
+    return (gram_diagonal(mean) ** 0.25 * unshared(mean) ** 0.75)[..., 0]
 
 
 def _summed(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -28,6 +28,10 @@ class Resting:
         # With its gaps open ADMM's cost wavers by this share, and that alone must not stop the momentum.
         self.wavering = LIMITS.ranked * self.has_open_gaps
 
+    def hasten(self) -> None:
+        """Gauss-Newton steps chase the noise faster than sweeps do, and cost more."""
+        self.slack = self.search.resolution or self.search.spare_gain * LIMITS.mixing_pace
+
     def horizon(self, sweeps: int) -> int:
         """The sweeps in which a start must be able to catch up."""
         is_short = self.search.resolution or "adjournment" in self.search.descent

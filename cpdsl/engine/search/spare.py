@@ -6,7 +6,7 @@ with another, or two cancel each other and grow without end.
 
 import numpy as np
 
-from cpdsl.engine.objective.quadratic import diagonal_gram, floor_for, gram_diagonal
+from cpdsl.engine.objective.quadratic import by_row, unshared
 from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
 from cpdsl.kernels.linalg import unit_columns
@@ -28,7 +28,7 @@ def is_degenerate(problem: Problem, state: State) -> bool:
 
 
 def contributions(problem: Problem, state: State) -> np.ndarray:
-    """What the cost would rise by without each component, if one factor could adapt: ‖f_r‖² / (G⁻¹)_rr.
+    """What the cost would rise by without each component, if one factor could adapt: Σ f_r² / (G⁻¹)_rr.
 
     A component that tensors share is as useful as the tensor that needs it most.
     """
@@ -39,10 +39,8 @@ def contributions(problem: Problem, state: State) -> np.ndarray:
         factors = term.factors(state)
         factors, rises = [f[:, : ends[-1]] for f in factors] if term.tensor.added else factors, []
         for mode, factor in enumerate(factors):
-            gram = term.misfit.gram(factors, mode).mean(axis=3, keepdims=True)
-            diagonal = gram_diagonal(gram)
-            inverse = np.linalg.inv((gram + diagonal_gram(floor_for(diagonal)))[..., 0])
-            rises.append(np.vecdot(factor, factor).real / inverse.diagonal(0, 1, 2).real)
+            own = by_row(unshared(term.misfit.gram(factors, mode)), factor.shape[-1])
+            rises.append(np.vecdot(factor, own * factor).real)
         by_term += np.split(term.weight * np.nan_to_num(np.min(rises, axis=0)), ends[:-1], axis=1)
     names = [
         {view.parts[0] for view in term.views if isinstance(view.parts[0], str)} for term in problem.cp_terms
