@@ -107,6 +107,17 @@ def test_a_cell_above_the_ceiling_does_not_hide_a_flat_top():
     np.testing.assert_allclose(areas(result), amounts, rtol=0.03)
 
 
+def test_an_overloaded_peak_is_no_hump():
+    values = counts(1e5 * AMOUNTS[:, :3], [20, 200, 220])
+    values += np.round(
+        2e6 * AMOUNTS[:, 3, None, None] * np.exp(-(((SCANS - 110) / 36) ** 8))[:, None] * LINES[3]
+    )
+    result = fitted(np.minimum(values, 1e5))
+    assert areas(result).shape == (5, 4) and "saturated" in column(result, "peaks", "why")[1]
+    shares = areas(result)[:, 1] / AMOUNTS[:, 3]
+    np.testing.assert_allclose(shares, shares.mean(), rtol=0.05)
+
+
 def test_a_compound_whose_ions_change_their_ratio_with_a_label_keeps_its_areas(monkeypatch):
     monkeypatch.setattr("cpdsl.studies.intervals.growing._ROUNDS", 1)  # so that a part is left over
     amounts, spectra = 1e7 * AMOUNTS[:, 0], np.zeros((5, 40))

@@ -105,8 +105,10 @@ def is_hump(component: Component, window: Window) -> bool:
     """A ramp or a hump; a swell within the background's rise; or one with its spectrum, broad or lower."""
     shape, widths = outline(component), width_of(component.profiles) / window.detector.width
     top = int(shape.argmax())
-    if max(shape[: top + 1].min(), shape[top:].min()) > _VALLEY * shape[top] or widths > _TOO_BROAD:
+    if max(shape[: top + 1].min(), shape[top:].min()) > _VALLEY * shape[top]:
         return True
+    if widths > _TOO_BROAD:  # unless it is an overloaded peak
+        return not window.is_saturated[:, top, component.spectrum.argmax()].any()
     change = np.ptp(window.background, axis=0)
     is_like = max(cosine(np.abs(each), component.spectrum) for each in (window.background[top], change))
     height, level = component.profiles.max() * component.spectrum.sum(), np.abs(window.background[top]).sum()
