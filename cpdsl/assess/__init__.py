@@ -18,7 +18,7 @@ from cpdsl.assess.samples import outliers
 from cpdsl.assess.study_tables import study_tables
 from cpdsl.assess.summands import fitted_baseline, measure_terms, without_baseline
 from cpdsl.assess.tensors import conditioning
-from cpdsl.assess.undetermined import fixed_entries, left_empty, missing_rows
+from cpdsl.assess.undetermined import fixed_entries, left_empty, missing_rows, noise_profiles
 from cpdsl.assess.views import view, worst_samples
 from cpdsl.dataset import Inputs
 from cpdsl.errors import Diagnostic
@@ -72,6 +72,7 @@ def assess(
             if "not-unique" not in {each.code for each in found} | {each.code for each in solution.warnings}:
                 found += [*mixable(model, fit, unknowns)] or exchangeable(model, term, solution)
             found += (finding for each in (fit, *added) for finding in left_empty(each, matrices))
+            found += (finding for each in (fit, *added) for finding in noise_profiles(each))
         tensors[term.name] = tensor
     if examine and (causes := list(open_rates(model, solution))):
         found = [each for each in found if each.code not in _SYMPTOMS[causes[0].code]] + causes

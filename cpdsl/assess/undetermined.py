@@ -1,4 +1,4 @@
-"""Rows without data, and scores that the observed cells do not determine.
+"""Rows without data, and scores and profiles that the observed cells do not determine.
 
 With the other factors held, a sample's scores have the information matrix G = Σ k̄ kᵀ, summed over its
 observed cells, where k holds the other factors' products for a cell. Their covariance is σ² G⁻¹.
@@ -12,9 +12,11 @@ import numpy as np
 from cpdsl import ir
 from cpdsl.assess.components import is_fitted, named
 from cpdsl.assess.fit import Fit, median
+from cpdsl.constraints.shifted import Shifted
 from cpdsl.dataset import SLAB_BYTES
+from cpdsl.kernels.shrinkage import squares
 from cpdsl.result import Finding, NamedMatrix, SlicedMatrix
-from cpdsl.result.slices import row_information, take_rows, whole_information
+from cpdsl.result.slices import declared_order, row_information, take_rows, whole_information
 from cpdsl.wording import listed
 
 
@@ -110,3 +112,27 @@ def missing_rows(
                     samples=tuple(names) if mode == fits[term.name].tensor.roles.sample else (),
                     mode=term.modes[mode],
                 )
+
+
+def noise_profiles(fit: Fit) -> Iterator[Finding]:
+    """A free profile takes up a cell's noise for each row. One that explains under twice that is mostly
+    noise.
+    """
+    term, order = fit.term, declared_order(fit.term)
+    if not order or not term.varying or term.varying.structure.rule is Shifted:
+        return
+    scores, profiles, spectra = (fit.weighted[mode] for mode in order)
+    sizes = squares(scores) * squares(profiles).sum(axis=1) / variances(spectra.conj().T @ spectra)
+    noise = np.array(term.slice_sizes) * np.nan_to_num(fit.mean_losses[order[0]])
+    is_open = (sizes <= 2 * noise[:, None]) & fit.seen[order[0]][:, None]
+    if components := np.flatnonzero(is_open.any(axis=0)).tolist():
+        places = (
+            f"{named([r])} in {listed(fit.names(np.flatnonzero(is_open[:, r])), 6)}" for r in components
+        )
+        message = (
+            f"These profiles of {term.factor_names[order[1]]} are undetermined, as the compound is absent or"
+            f" lost in the noise: {'; '.join(places)}."
+        )
+        remedy = "Read nothing into their shapes. Their scores say only that there is little or none."
+        names = fit.names(np.flatnonzero(is_open.any(axis=1)))
+        yield fit.finding("undetermined-profile", message, remedy, components, samples=names, level="note")

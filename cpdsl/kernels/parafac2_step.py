@@ -56,7 +56,13 @@ def parafac2_step(
 
     moved = solved[..., -1] - (solved[..., :-1] @ step[:, None])[..., 0]
     mixing = step.reshape(starts, 2, rank, rank)
-    return [scores + moved.mT, square + mixing[:, 0] @ square, spectra + mixing[:, 1].mT @ spectra]
+    moved = scores + moved.mT
+    # A score that jumped over zero would take its profile along, to a minimum with a negative amount.
+    return [
+        np.where(moved * scores > 0, moved, scores / 10),
+        square + mixing[:, 0] @ square,
+        spectra + mixing[:, 1].mT @ spectra,
+    ]
 
 
 def _linearised(

@@ -127,6 +127,8 @@ def _block(unknown: Unknown, model: Model, views: Sequence[View]) -> Block:
         rules = layers(unknown, direct, box) if mine else []
         is_split = not on_products and all(rule.splits_by in ("entry", "column") for rule in rules)
         is_alone = len(views) == 1 and view_of(slices).is_bare and slice_rule.update
+        # The exact update treats every row like the most precise one, which stalls where precision varies.
+        is_split &= term.noise.cell_sd is None and not term.noise.follows_signal
         if is_alone and (is_split if method == "auto" else method == "als" and not mine and views[0].is_bare):
             return replace(
                 block,

@@ -8,7 +8,7 @@ import numpy as np
 from cpdsl.constraints import Box
 from cpdsl.constraints.block_separable import parametric_parts
 from cpdsl.constraints.box import OPEN
-from cpdsl.ir import Constraint, Known, MatrixExpr, Model, Origin, Settings, Unknown
+from cpdsl.ir import Constraint, Known, MatrixExpr, Model, Noise, Origin, Settings, Unknown
 from cpdsl.lower.blocks import blocks_of
 from cpdsl.lower.exprs import identity, selects_entries, tidy, view_of
 from cpdsl.lower.indeterminacies import Indeterminacies, factor_names
@@ -90,6 +90,7 @@ def relax(
     curves = _curves(blocks, views, relaxed)
     if curves and all(len(term.modes) == 2 for term in model.terms):
         families, constraints = (), []  # such columns are mixtures, which no order or bound mends
+    terms = [replace(term, noise=Noise()) for term in terms]  # the tensors have its weights
     easy = Model(tuple(free.values()), {}, tuple(terms), tuple(constraints), settings=Settings())
     if is_pooled := can_pool(model):
         families = _pooled(families, [tensor for tensor in relaxed if not tensor.is_baseline])

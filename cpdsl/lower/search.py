@@ -146,7 +146,8 @@ def _noise_floor(model: Model, blocks: Sequence[Block], is_tied: bool) -> tuple[
     free = sum(math.prod(b.shape) for b in blocks if b.slices > 1 and b.update != "alignment")
     slack = float(np.clip(free / max(cells - free, 1), 2 * LIMITS.same_profiles, LIMITS.most_slack))
     same_cost = min(slack / 2, LIMITS.idle_share) if is_tied else LIMITS.same_profiles
-    return same_cost, slack * min(1, model.settings.tolerance / Settings().tolerance)
+    finest = 0.01 * any(block.admm_constraints for block in blocks)  # ADMM only creeps beyond that
+    return same_cost, slack * float(np.clip(model.settings.tolerance / Settings().tolerance, finest, 1))
 
 
 def _stages(

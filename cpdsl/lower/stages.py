@@ -93,9 +93,12 @@ STAGES: dict[str, tuple[str, str]] = {
         "Updates of one factor at a time creep where several must move together.",
     ),
     "noise_floor": (
-        f"A start has also converged once {LIMITS.resting} sweeps gain less than one cell's noise; more, the "
-        f"longer it has run. Starts are ranked sooner, and agree within {LIMITS.same_profiles:.0%}, or "
-        "half of what free profiles gain from noise.",
+        "The search goes by the slack: the share of the cost that the profiles can take from noise. A start "
+        f"has also converged once {LIMITS.race_every} sweeps gain under {LIMITS.creeping / 10:.2%} of "
+        "it; more, the "
+        f"longer it has run. Starts are ranked sooner, and agree within {LIMITS.same_profiles:.0%}; in "
+        "PARAFAC2 "
+        "within half of the slack.",
         "Free profiles follow the noise, in many ways that are all as good.",
     ),
     "adjournment": (
@@ -110,13 +113,15 @@ STAGES: dict[str, tuple[str, str]] = {
         "Too high a rank has no one minimum. A tolerance below the default turns this off.",
     ),
     "direct_fitting": (
-        "Wherever the profiles are free and all cells count alike, sweeps run on the projected slices.",
-        "Their time then does not grow with the slices' length.",
+        "Wherever the profiles are free and all cells count alike, sweeps run on the projected slices, after "
+        "a Gauss-Newton step. Where cells have weights, the relaxed fit does so on a bilinear fit of "
+        "the data.",
+        "Their time then does not grow with the slices' length, and they do not creep.",
     ),
     "reinitialise_dead": ("A component that has vanished is drawn again.", "It would stay at zero."),
     "flip_signs": (
         f"If scores of the other sign would remove over {LIMITS.idle_share:.0%} of a start's cost, they "
-        "take it.",
+        "take it, and the other starts begin anew at random.",
         "The starts have positive scores, and a sweep seldom takes one through zero.",
     ),
     "redraw_each": (

@@ -64,7 +64,7 @@ def bilinear_fit(
         if not (is_even or sweep):
             ridge = 0.1 * gram_diagonal(gram).mean(axis=2, keepdims=True)
         rows = _solved(rhs, gram + diagonal_gram(ridge))
-        if sweep and cost > (1 - LIMITS.unfaithful) * before:
+        if sweep and cost > 0.99 * before:
             break
     return rows[0], spectra[0], cost / (misfit.total or 1)
 

@@ -11,8 +11,9 @@ from cpdsl.engine.search.atom_search import swap_atoms
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts
 from cpdsl.engine.search.initialisers import gevd, given_values, purest_rows, slice_eigenvectors
-from cpdsl.engine.search.redraw import flip_signs, redraw_each, redraw_weakest, reinitialise_dead
+from cpdsl.engine.search.redraw import redraw_each, redraw_weakest, reinitialise_dead
 from cpdsl.engine.search.relaxed_fit import relaxed_fit
+from cpdsl.engine.search.signs import flip_signs
 from cpdsl.engine.search.starting_points import random_state
 from cpdsl.plan import Plan
 

@@ -29,18 +29,6 @@ def reinitialise_dead(batch: Batch, starts: Starts) -> Starts:
     )
 
 
-def flip_signs(batch: Batch, starts: Starts) -> Starts:
-    """Only where that mends much, since a sign that fits the noise would make an amount negative."""
-    tried = starts
-    for _ in range(LIMITS.flips):
-        flipped, gains = batch.fitting.with_better_signs(tried.state)
-        if not len(chosen := np.flatnonzero(gains > LIMITS.ranked * tried.cost)):
-            break
-        tried = tried.improved(chosen, batch.descend(Starts.fresh(flipped).take(chosen)))
-    mended = np.flatnonzero(tried.cost < (1 - LIMITS.idle_share) * starts.cost)
-    return starts.improved(mended, tried.take(mended)) if len(mended) else starts
-
-
 def redraw_weakest(batch: Batch, starts: Starts) -> Starts:
     """Redraws it in the best start if it does next to nothing, and in the others while the best is
     unconfirmed.
