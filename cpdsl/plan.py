@@ -183,7 +183,7 @@ class Relaxation:
     families: tuple[Family, ...]
     curves: str = ""  # a free variable that is really parametric, and can be rotated to its curves
     is_unique: bool = False  # its tensors' components are, and they decide those of any matrices
-    is_pooled: bool = False  # a sum, which is solved as one term and above a free baseline
+    is_pooled: bool = False  # it is solved as one term, with whitened factors and above a free baseline
 
 
 @dataclass(frozen=True, eq=False)

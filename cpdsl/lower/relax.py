@@ -34,16 +34,15 @@ def is_plain(model: Model, blocks: Sequence[Block]) -> bool:
         for block in blocks
         if block.admm_constraints or not block.slice_rule
     )
-    return not (has_maps or has_rules or model.couplings or can_pool(model))
+    return not (has_maps or has_rules or model.couplings or (len(model.terms) > 1 and can_pool(model)))
 
 
 def can_pool(model: Model) -> bool:
-    """A sum for one real tensor in memory, whose components the data alone can tell apart."""
+    """Terms for one real tensor in memory, whose components the data alone can tell apart."""
     first, terms = model.terms[0], [term for term in model.terms if not term.is_baseline]
     exprs = [model.matrices[name].expr for term in terms for name in factor_names(term)]
     return (
-        len(model.terms) > 1
-        and len(first.modes) > 2
+        len(first.modes) > 2
         and all(term.name == first.name and not (term.varying or term.weights) for term in model.terms)
         and len({identity(expr) for expr in exprs if expr.unknowns}) == len(exprs)
         and not any(unknown.is_complex for unknown in model.unknowns)
@@ -92,7 +91,7 @@ def relax(
         families, constraints = (), []  # such columns are mixtures, which no order or bound mends
     terms = [replace(term, noise=Noise()) for term in terms]  # the tensors have its weights
     easy = Model(tuple(free.values()), {}, tuple(terms), tuple(constraints), settings=Settings())
-    if is_pooled := can_pool(model):
+    if is_pooled := (len(model.terms) > 1 or bool(weighed[0].whiteners)) and can_pool(model):
         families = _pooled(families, [tensor for tensor in relaxed if not tensor.is_baseline])
     return Relaxation(
         summed(relaxed), blocks_of(easy, relaxed, (), []), views, families, curves, is_unique, is_pooled

@@ -51,10 +51,10 @@ STAGES: dict[str, tuple[str, str]] = {
         "Tight constraints trap random starts; the other half stays random.",
     ),
     "pooling": (
-        "That fit takes the terms of the sum as one, and lets every channel of every run have a "
-        "baseline of its "
-        "own.",
-        "Terms that overlap would creep, and random starts would spend components on the baseline.",
+        "That fit is one plain model of all terms, with whitened factors, and with any baseline free in "
+        "every channel.",
+        "Terms that overlap would creep, bounds beside a covariance are slow, and random starts would spend "
+        "components on a baseline.",
     ),
     "relaxed_bound": (
         "All starts try that fit first. If they confirm it, and the constraints then cost less than its free "

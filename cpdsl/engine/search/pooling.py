@@ -2,7 +2,7 @@
 
 Updates that take the terms in turn creep wherever the terms overlap, and cannot pass a component from one to
 another. So the terms are pooled, and a baseline is left free in every fibre, where its height does not
-matter.
+matter. The pool's variables are the factors as the cells see them, so a covariance costs it nothing either.
 
 The profiles b_r then lack their polynomial parts β_r. Those follow from the fibres' own polynomials,
 
@@ -71,7 +71,9 @@ class Pool:
             for part, values in zip(relaxed.cp_terms, np.split(factor, ends, axis=1), strict=True)
         ]
         blank = {name: values.repeat(len(factors[0]), axis=0) for name, values in self.blank.items()}
-        state = with_values(relaxed, given, blank)
+        free = (Block(u.block.variable, u.block.shape, "least_squares") for u in relaxed.updates)
+        unbounded = Problem([update_for(block, relaxed.search) for block in free], relaxed.terms)
+        state = with_values(unbounded, given, blank)
         return with_fitted_baselines(relaxed, state) if fibres else state
 
 

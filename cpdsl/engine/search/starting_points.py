@@ -98,7 +98,9 @@ def with_values(problem: Problem, given: Sequence[Given], state: State) -> State
     duals: Duals = {}
     nearest = Problem(problem.updates, proximities)
     for _ in range(50 if proximities else 0):
-        state = nearest.sweep(state, duals, frozen=direct)
+        before, state = state, nearest.sweep(state, duals, frozen=direct)
+        if all(np.abs(state[n] - before[n]).max() <= 1e-6 * np.abs(before[n]).max() for n in state):
+            break
     return state
 
 
