@@ -49,7 +49,7 @@ class _RelaxedSearch:
         self.problem = self.pool.problem if self.pool else evened(self.relaxed, batch.generators[0])
         self.warm_start = WarmStart(batch.problem, self.relaxed, self.relaxation)
         self.is_bound = "relaxed_bound" in batch.plan.search.stages
-        self.solved = self._solved()
+        self.solved, self.leader = self._solved(), State()  # where the best went on to
 
     def _solved(self) -> Starts:
         stages = self.batch.plan.search.stages
@@ -78,6 +78,7 @@ class _RelaxedSearch:
         if not is_sure or has_spare(firm, best.state, best.cost)[0]:
             return None
         leader = self.batch.descend(Starts.fresh(self.moved(self.separated(best))))
+        self.leader = leader.state
         most = best.cost[0] * (1 + self._freedom()) + LIMITS.exact * problem.total
         costs = solved.cost + (leader.cost[0] - best.cost[0]) / 2  # true constraints cost the others too
         share = max(LIMITS.rival_cost, margin(self.batch.problem, leader))
@@ -119,7 +120,7 @@ class _RelaxedSearch:
         if is_mixed or "permutation_search" not in batch.plan.search.stages:
             return warm
         batch.monitor.acted.add("permutation_search")
-        ranked, arranged = np.argsort(solved.cost, kind="stable")[: LIMITS.confirming], State()
+        ranked, arranged = np.argsort(solved.cost, kind="stable")[: LIMITS.confirming], self.leader
         # A search through all orders would end alike for each of the fits that found the same components.
         is_alike = congruences(relaxed, solved.state, ranked[0]) >= LIMITS.same_components
         is_alike &= tries_every_order(families, state)
