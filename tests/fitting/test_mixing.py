@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import cpdsl
@@ -32,7 +32,10 @@ def free_problem(data, weights, rank):
     return Problem(updates, [term])
 
 
-@given(st.integers(0, 2**32), st.lists(st.booleans(), min_size=3, max_size=4), st.integers(2, 3))
+@example(1, [False, True, True], 3)
+@example(2, [True, True, True], 2)
+@example(3, [True, False, True, False], 2)
+@given(st.integers(0, 2**32), st.lists(st.booleans(), min_size=2, max_size=4), st.integers(2, 3))
 def test_the_step_is_the_damped_gauss_newton_step_among_mixtures(seed, uneven, rank):
     rng = np.random.default_rng(seed)
     shape, damping = rng.integers(4, 7, len(uneven)), 0.01

@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cpdsl.constraints import Box
-from cpdsl.engine.objective.joint import gram_between
 from cpdsl.engine.objective.quadratic import (
     floor_for,
     gram_diagonal,
@@ -27,6 +26,7 @@ from cpdsl.engine.objective.quadratic import (
 )
 from cpdsl.engine.objective.views import State, evaluate
 from cpdsl.engine.problem import Problem
+from cpdsl.engine.search.mixing_blocks import Mixtures, between
 from cpdsl.kernels.linalg import TINY
 
 FIRST_DAMPING, LEAST_DAMPING = 3e-3, 1e-9  # of each mode's own curvature
@@ -53,9 +53,7 @@ class _Mode(NamedTuple):
     """Arrays have the start first and the row last."""
 
     name: str
-    factor: np.ndarray  # [p]
-    pairs: np.ndarray  # [p, s], the products of its columns
-    moves: np.ndarray  # P as [q, r]; one row if nothing is bounded
+    mixtures: Mixtures
     curvature: np.ndarray  # Pᵀ G P as [r, r]
     slope: np.ndarray  # Pᵀ (M − G F) as [r]
 
@@ -91,12 +89,20 @@ class Mixing:
         rows, size = sum(view.shape[1] for view in self.views.values()), len(self.views) * rank**2
         lengths = [self.weights.shape[mode] for mode in self.views]
         self._is_bounded = is_bounded = not all(box.is_open for box in self.boxes.values())
-        across = sum(math.prod(two) + 4 * sum(two) for two in combinations(lengths, 2))
+        across = sum(
+            math.prod(two) + 4 * sum(two) * (math.prod(two) < self.weights.size)
+            for two in combinations(lengths, 2)
+            if min(two) > 1
+        )
         in_weights = rank**2 * self.weights.size
         self._sweep = 30 * rank**2 * (rows + 2 * sum(lengths)) + in_weights + 2 * rank * term.misfit.size
         self._step = (12 + 2 * rank) * rank**3 * rows * is_bounded + rank**4 * across + 0.7 * size**3
         self._step += self._sweep / 2 + 2 * in_weights
-        largest = max(size**2, rank**4 * max(lengths), rank**2 * max(rows, math.prod(sorted(lengths)[-2:])))
+        largest = max(
+            size**2,
+            rank**4 * max(lengths) * (sorted(lengths)[-3:][0] > 1),
+            rank**2 * max(rows, math.prod(sorted(lengths)[-2:])),
+        )
         self._chunk = max(1, int(CHUNK / largest))
 
     def cost(self, starts: int) -> float:
@@ -118,7 +124,7 @@ class Mixing:
             }
             mixtures, promised[at] = self._solve(modes, [factor[at] for factor in factors], damping[at])
             for (mode, each), mixture in zip(modes.items(), mixtures.swapaxes(0, 1), strict=True):
-                view, step = self.views[mode], gram_times(each.moves, mixture @ each.factor)
+                view, step = self.views[mode], gram_times(each.mixtures.moves, mixture @ each.mixtures.factor)
                 scale = 1 if view.row_scale is None else np.where(view.row_scale, view.row_scale, np.inf)
                 steps[each.name][at][..., slice(None) if view.rows is None else view.rows] = step / scale
         length = self._length(state, steps, promised, [gram for _, gram in equations.values()])
@@ -146,32 +152,29 @@ class Mixing:
 
     def _mode(self, mode: int, state: State, factor: np.ndarray, rhs: np.ndarray, gram: np.ndarray) -> _Mode:
         view, slope = self.views[mode], rhs - gram_times(gram, factor)
-        box, pairs = self.boxes[name := view.variables[0]], factor[:, :, None] * factor[:, None]
+        box = self.boxes[name := view.variables[0]]
         if box.is_open:
-            return _Mode(name, factor, pairs, identity(factor.shape[1]), gram, slope)
+            return _Mode(name, Mixtures(mode, factor, identity(factor.shape[1])), gram, slope)
         at_lower, at_upper = state[name] <= box.lower, state[name] >= box.upper
         if view.rows is not None:
             at_lower, at_upper = at_lower[..., view.rows], at_upper[..., view.rows]
         is_free = ~((at_lower & (slope <= 0)) | (at_upper & (slope >= 0)))
         moves, lost = _eliminated(gram, is_free)
-        return _Mode(name, factor, pairs, moves, gram - lost, np.einsum("sqri,sqi->sri", moves, slope))
+        return _Mode(
+            name, Mixtures(mode, factor, moves), gram - lost, np.einsum("sqri,sqi->sri", moves, slope)
+        )
 
     def _solve(
         self, modes: dict[int, _Mode], factors: list[np.ndarray], damping: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         (starts, rank, _), count = factors[0].shape, len(modes)
         matrix = np.empty((starts, count, rank**2, count, rank**2))
-        slope = np.stack([each.slope @ each.factor.mT for each in modes.values()], axis=1).reshape(starts, -1)
-        sides = {mode: _side(each, self.weights.shape[mode] > 1) for mode, each in modes.items()}
-        places = {mode: place for place, mode in enumerate(modes)}
-        for mode, at in places.items():
-            own = _summed(modes[mode].curvature, modes[mode].pairs).transpose(0, 1, 3, 2, 4)
-            matrix[:, at, :, at] = own.reshape(starts, rank**2, -1) * (1 + damping[:, None, None])
-        for two in combinations(modes, 2):
-            left, right = sorted(two, key=self.weights.shape.__getitem__, reverse=True)
-            block = _across(sides[left], gram_between(self.weights, factors, left, right), sides[right])
-            matrix[:, places[left], :, places[right]] = block
-            matrix[:, places[right], :, places[left]] = block.mT
+        slope = np.stack([m.slope @ m.mixtures.factor.mT for m in modes.values()], axis=1).reshape(starts, -1)
+        for at, each in enumerate(modes.values()):
+            matrix[:, at, :, at] = each.mixtures.within(each.curvature) * (1 + damping[:, None, None])
+        for (row, left), (column, right) in combinations(enumerate(modes.values()), 2):
+            matrix[:, row, :, column] = block = between(left.mixtures, right.mixtures, self.weights, factors)
+            matrix[:, column, :, row] = block.mT
         matrix = matrix.reshape(starts, count * rank**2, -1)
         diagonal = matrix.reshape(starts, -1)[:, :: len(matrix[0]) + 1]
         is_idle = diagonal <= TINY
@@ -198,32 +201,3 @@ def _stiffness(gram: np.ndarray) -> np.ndarray:
     """The cost of moving one entry by 1, when a sweep lets the others make up for most of it."""
     mean = gram.mean(axis=3, keepdims=True)
     return (gram_diagonal(mean) ** 0.25 * unshared(mean) ** 0.75)[..., 0]
-
-
-def _summed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """[a, b, c, d] = Σ over rows of one[a, b] other[c, d]."""
-    starts, rank = other.shape[:2]
-    if one.shape[-1] == 1:
-        return one[..., None] * other.sum(axis=-1)[:, None, None]
-    product = one.reshape(starts, rank**2, -1) @ other.reshape(starts, rank**2, -1).mT
-    return product.reshape(starts, *[rank] * 4)
-
-
-def _side(mode: _Mode, is_weighted: bool) -> np.ndarray:
-    """[(r, p), q, s, row]: the move of component q times column s; summed where all rows weigh alike."""
-    starts, rank = mode.factor.shape[:2]
-    if is_weighted:
-        side = np.multiply(
-            mode.moves.swapaxes(1, 2)[:, :, None, :, None], mode.pairs[:, None, :, None], order="C"
-        )
-    else:
-        side = _summed(mode.moves, mode.pairs).transpose(0, 2, 3, 1, 4)
-    return side.reshape(starts, rank**2, rank, rank, -1)
-
-
-def _across(left: np.ndarray, gram: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Σ left[a, q, s, i] Γ[q, s, i, j] right[b, s, q, j]"""
-    product = np.empty(right.shape)
-    multiply = np.multiply if left.shape[-1] == 1 else np.matmul
-    multiply(left.transpose(0, 2, 3, 1, 4), gram, out=product.transpose(0, 3, 2, 1, 4))
-    return product.reshape(*right.shape[:2], -1) @ right.reshape(*right.shape[:2], -1).mT

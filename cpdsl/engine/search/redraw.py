@@ -71,7 +71,7 @@ def redraw_each(batch: Batch, starts: Starts) -> Starts:
         return starts
     rest = rest.take(tried)
     # Components that cancelled leave the others in a swamp, which a loose tolerance takes for a minimum.
-    if not is_missed.all() or is_degenerate(problem, take(starts.state, best)):
+    if alike.min() < LIMITS.same_components or is_degenerate(problem, take(starts.state, best)):
         rest = batch.fitting.descend(rest, LIMITS.loose, 3 * LIMITS.regrouping_sweeps, batch.monitor)
     redrawn = _completed(batch, rest, best.repeat(len(tried)), picks[tried], starts.best())
     return starts.improved(best, redrawn.best())
