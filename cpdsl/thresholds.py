@@ -44,6 +44,7 @@ class Thresholds:
     untied: float = 3  # times that pace, where profiles only creep along the rotations that fit alike
     most_slack: float = 0.5  # with more, a swamp would pass for rest
     closing: int = 40  # sweeps, in which ever tighter copies close the gaps of ADMM
+    unclosed: float = 2e-5  # a gap that is left after those may be costly to close
     floor_horizon: int = 200  # in place of race_horizon, since few such descents last longer
     patience: int = 2  # sweeps without progress before a start counts as converged
     unmixed: int = 3  # Gauss-Newton steps, with their sweeps; they begin if sweeps alone would take longer

@@ -109,7 +109,8 @@ STAGES: dict[str, tuple[str, str]] = {
         f"If a component explains under {LIMITS.idle_share:.0%} of the cost and far less than another, the "
         "search goes by what one component gains from noise. Starts agree within half of that, and have "
         f"converged once {LIMITS.race_every} sweeps gain under {LIMITS.creeping:.1%} of it; a tenth as much "
-        f"in the finish. If components cancel each other, starts agree within {LIMITS.rival_cost:.1%}.",
+        "at first in the finish. If components cancel each other, starts agree within "
+        f"{LIMITS.rival_cost:.1%}.",
         "Too high a rank has no one minimum. A tolerance below the default turns this off.",
     ),
     "direct_fitting": (

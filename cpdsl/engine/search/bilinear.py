@@ -58,7 +58,9 @@ def bilinear_fit(
             variances = mean_in_runs(np.abs(adjoint(axes) @ rows) ** 2, slices)
             shares = variances.sum(axis=1, keepdims=True) / variances.sum()
             variances = np.maximum(variances, 0.1 * variances.sum(axis=2, keepdims=True) * shares)
-            noise = cost / max(np.count_nonzero(misfit.cells.weighted) - rows.size / 2, rows.size / 2)
+            noise = cost / max(
+                np.count_nonzero(np.asarray(misfit.cells.weighted)) - rows.size / 2, rows.size / 2
+            )
             ridge = by_row(noise * shares * slices / (variances + TINY), shape[0])
         rhs, gram = misfit.normal_equations([rows, spectra], 0)
         if not (is_even or sweep):

@@ -14,6 +14,7 @@ from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed
 from cpdsl.engine.search.descent import Starts, descend
 from cpdsl.engine.search.direct_fitting import DirectFitting
 from cpdsl.engine.search.gradient_correction import corrected_descent
+from cpdsl.engine.updates.parafac2 import SplitProcrustes
 from cpdsl.thresholds import LIMITS
 
 
@@ -38,7 +39,8 @@ def finish(
         cost = exact.fresh_cost(leader.state, leader.duals)
         if is_checked and not ended and not exact.local:
             is_stuck = not leader.converged[0] and any(term.misfit.gain < 1 for term in surrogate.data)
-            floor = np.inf if is_stuck else (cost[0] - LIMITS.exact * exact.total) / (1 + LIMITS.unfaithful)
+            most = 1 + max(LIMITS.unfaithful, exact.search.same_cost)
+            floor = np.inf if is_stuck else (cost[0] - LIMITS.exact * exact.total) / most
         to_beat = min((done.cost[0] for done in ended), default=np.inf)
         was_at_rest = leader.converged[0] and not exact.local and exact.is_monotone
         leader = replace(leader, cost=cost, converged=leader.converged & (surrogate is exact))
@@ -47,6 +49,7 @@ def finish(
         if not (is_loose or (was_at_rest and cost[0] - reach > to_beat)):
             unsettled = replace(leader, converged=np.zeros(1, bool))
             further = _on_the_data(exact, surrogate, unsettled, to_beat, floor, monitor)
+        further = _untrapped(exact, further, leader, monitor)
         ended.append(further if monitor.interrupted else _settled(further, leader, ended))
         if len(ended) == 1:  # what the data give one start shows how far they can move another
             reach = LIMITS.correction_horizon * (cost[0] - further.cost[0])
@@ -67,6 +70,23 @@ def _is_alike(exact: Problem, starts: Starts, before: Starts, after: Starts) -> 
     """Least squares stands in for counts if it is sure of its components. Their costs cannot be compared."""
     congruence = congruences(exact, Starts.join([before, after]).state, 1)[0]
     return is_confirmed(exact, starts) and congruence >= LIMITS.kept_components
+
+
+def _untrapped(exact: Problem, further: Starts, leader: Starts, monitor: Monitor) -> Starts:
+    """Loosely held profiles can follow the noise to where their gaps will not close. The start is then
+    finished anew, with all profiles held alike.
+    """
+    updates = [u.general() if isinstance(u, SplitProcrustes) else u for u in exact.updates]
+    is_open = further.converged[0] and np.max(exact.primal_residual(further.duals)) > LIMITS.unclosed
+    if updates == list(exact.updates) or not is_open:
+        return further
+    closed = restore_feasibility(exact, further)
+    if closed.cost[0] <= (1 + LIMITS.rival_cost) * min(further.cost[0], leader.cost[0]):
+        return closed
+    firm, search = Problem(updates, exact.terms, exact.balances), exact.search
+    again = descend(firm, replace(leader, duals={}), search.tolerance, search.max_iterations, monitor)
+    again = restore_feasibility(exact, again)
+    return closed if closed.converged[0] and closed.cost[0] < again.cost[0] else again
 
 
 def _settled(further: Starts, leader: Starts, ended: list[Starts]) -> Starts:

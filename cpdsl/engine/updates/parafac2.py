@@ -135,16 +135,20 @@ class SplitProcrustes(Procrustes):
             x, gap = self._projected(x, _firmness(curvature, least))
             if gap < self.closed:
                 return x
+        if len(self.rules) == 1 and gap < SharedCrossProduct.tolerance / 100:
+            return x
+        return self.general().restore_feasibility(quadratic, state | {self.block.variable: x})
+
+    def general(self) -> Admm:
+        """With the cross-product as one more copy. That is slower, but holds all profiles alike."""
         block = self.block
         assert block.slice_rule
-        if len(self.rules) == 1 and gap < block.slice_rule.tolerance / 100:
-            return x
-        tie = BlockConstraint(View((block.variable,), block.shape), block.slice_rule)
-        block = replace(
-            block, update="least_squares", own=None, admm_constraints=(*block.admm_constraints, tie)
+        rules = (
+            *block.admm_constraints,
+            BlockConstraint(View((block.variable,), block.shape), block.slice_rule),
         )
-        general = Admm(block, self.search, LeastSquares(block, self.search))
-        return general.restore_feasibility(quadratic, state | {block.variable: x})
+        block = replace(block, update="least_squares", own=None, slice_rule=None, admm_constraints=rules)
+        return Admm(block, self.search, LeastSquares(block, self.search))
 
     def _projected(self, x: np.ndarray, firmness: np.ndarray) -> tuple[np.ndarray, float]:
         """By alternating projections with momentum: a point that obeys the first rule, and its largest
