@@ -88,3 +88,14 @@ def test_most_cells_may_be_missing():
     assert result.summary["converged"]
     assert result.summary["objective"] < sse(data, exact)
     assert congruence([scores, spectra], factors(result, "AC")) > 0.99
+
+
+@pytest.mark.parametrize("structure", ["parafac2", "shifted"])
+def test_a_run_with_only_the_weakest_compound_keeps_its_sign(structure):
+    rng = np.random.default_rng(3)
+    scores = rng.uniform(0.3, 1, (14, 3)) * [10, 5, 0.3]
+    scores[:5, :2] = 0
+    spectra, _, data = runs(rng, scores, 20)
+    result = cpdsl.parse(HEAD.replace("parafac2", structure)).fit(data={"X": data})
+    assert result.ok
+    assert congruence([scores, spectra], factors(result, "AC")) > 0.99
