@@ -121,10 +121,10 @@ class Rule:
             return Tangent()
         if self.splits_by != "column":
             return Tangent(probed_basis(self.prox, values))
-        from scipy.sparse import block_diag
+        from scipy.sparse import block_diag, coo_array
 
         columns = [probed_basis(self.column(at).prox, own[None]) for at, own in enumerate(values)]
-        return Tangent(block_diag(columns))
+        return Tangent(block_diag(list(map(coo_array, columns))))
 
     def column(self, index: int) -> Rule:
         """This rule for a stack that holds only that column. For rules that split by entry or column."""

@@ -21,6 +21,6 @@ class Subspace(Rule):
 
     def tangent(self, values: np.ndarray) -> Tangent:
         from scipy.linalg import orth
-        from scipy.sparse import block_diag
+        from scipy.sparse import block_diag, coo_array
 
-        return Tangent(block_diag([orth(self.basis @ self.inverse)] * len(values)))
+        return Tangent(block_diag([coo_array(orth(self.basis @ self.inverse))] * len(values)))

@@ -176,7 +176,7 @@ def test_the_methods_name_no_files_or_samples_and_a_prediction_is_not_called_a_f
 
 
 @pytest.mark.parametrize(
-    "command", ["fit m.cpd", "scan m.cpd --rank 1:2", "simulate m.cpd", "export m.result --to pdf"]
+    "command", ["fit m.cpd", "scan m.cpd --rank 1:2", "simulate m.cpd", "export m.result --to mat"]
 )
 def test_a_really_full_disk_leaves_what_was_there(run, samples, python, contents, command):
     pytest.importorskip("resource")

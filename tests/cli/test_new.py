@@ -99,6 +99,7 @@ def test_a_study_behind_a_link_keeps_its_pattern_and_blanks(drafted):
     copy_eems("drive/study/blanks", ["water"])
     try:
         Path("link").symlink_to(Path("drive").absolute(), target_is_directory=True)
+        Path("link").lstat()  # Wine reports success, and makes none
     except OSError:
         pytest.skip("links need a privilege on Windows")
     text, sizes = drafted("link/study")

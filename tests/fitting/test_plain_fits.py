@@ -206,7 +206,9 @@ def test_one_seed_gives_the_same_factors_in_another_process(threads, tmp_path, r
         check=True,
         env=os.environ | {"OPENBLAS_NUM_THREADS": threads},
     )
-    assert np.array_equal(np.load(tmp_path / "a.npy"), cpdsl.load(tmp_path / "m.cpd").fit()["A"])
+    # OpenBLAS for Windows rounds by the threads that it started with, even once it is limited to one.
+    rounding = 1e-12 * (os.name == "nt")
+    assert np.allclose(np.load(tmp_path / "a.npy"), cpdsl.load(tmp_path / "m.cpd").fit()["A"], rounding, 0)
 
 
 def test_diverging_components_stay_finite_and_are_reported(rng):
