@@ -128,6 +128,7 @@ class Thresholds:
     trial_sweeps: int = 300
     grown: float = 1e-4  # the tolerance of one that starts from the rank before
     held_out_sweeps: int = 20  # from the fit to all cells
+    held_out_rotations: int = 100  # the same for PARAFAC2, whose short steps forget hidden cells more slowly
 
     # The first search of a split half, and of each rank in a scan
     missed: float = 0.01  # the chance that none of its starts reaches its best fit

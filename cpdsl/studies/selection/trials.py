@@ -9,6 +9,7 @@ import numpy as np
 
 from cpdsl import ir
 from cpdsl.assess.roles import roles
+from cpdsl.constraints.cross_product import SharedCrossProduct
 from cpdsl.errors import CpdslError
 from cpdsl.result import Result
 from cpdsl.result.assessment import TensorFigures
@@ -127,7 +128,9 @@ def tried(value: float, model: ir.Model, result: Result, runtime: Runtime) -> Tr
     with suppress(CpdslError):  # some models cannot take missing cells
         # From the whole data's fit, lest a poorer minimum be taken for a poorer rank. That is near enough
         # for compression not to pay.
-        hidden = with_settings(warm(rough(model, LIMITS.held_out_sweeps), result), compress="off")
+        is_rotated = any(isinstance(term.slice_rule(), SharedCrossProduct) for term in model.terms)
+        sweeps = LIMITS.held_out_rotations if is_rotated else LIMITS.held_out_sweeps
+        hidden = with_settings(warm(rough(model, sweeps), result), compress="off")
         fitted = refit(with_hidden_cells(hidden), runtime)
         factors = {name: fitted.all_factors(name) for name in fitted.tensors}
         lots = _lots(*held_out_sums(model, _noises(model, result), factors))
