@@ -119,7 +119,8 @@ class JointSteps(Problem):
 
     def _stepped(self, state: State, duals: Duals, cost: np.ndarray, chosen: np.ndarray) -> State:
         damping = duals.get(DAMPING, np.full(len(cost), FIRST_DAMPING)).copy()
-        own, tried = ({key: values[chosen] for key, values in each.items()} for each in (state, duals))
+        own = {name: values[chosen] for name, values in state.items()}
+        tried = {key: values[chosen] for key, values in duals.items()}
         further = super().sweep(self._proposal(own, tried, damping[chosen]), tried)
         helps = self.cost(further, tried) < cost[chosen]
         damping[chosen] = np.clip(damping[chosen] * np.where(helps, 0.2, 10), LEAST_DAMPING, 1)
