@@ -41,6 +41,12 @@ def residuals(tensor: PlannedTensor, variables: Mapping[str, np.ndarray] | None)
     return np.where((weights > 0) & is_real, residual, np.nan)
 
 
+def shared_by_neighbours(tensor: PlannedTensor, variables: Mapping[str, np.ndarray], mode: int) -> float:
+    """The share of the squared residuals that is no white noise along the mode: their autocorrelation."""
+    rows = np.moveaxis(np.nan_to_num(residuals(tensor, variables)), mode, 0)
+    return float(max(np.vdot(rows[1:], rows[:-1]).real, 0) / (np.vdot(rows, rows).real or 1))
+
+
 def sums_of_squares(plan: Plan, variables: Mapping[str, np.ndarray]) -> np.ndarray:
     """Of each tensor's whitened residuals, before the tensor's own weight."""
     terms, state = [data_term(t, exact_misfit(t, InProcess())) for t in plan.tensors], _state(variables)

@@ -11,7 +11,7 @@ STAGES: dict[str, tuple[str, str]] = {
     "rough_baseline": (
         "The starts run on the data less a baseline through the rows that have no peak. The best are then "
         "fitted together with the baseline. If that changes their components, more starts run on the whole "
-        "model, and then on the data less the best fit's baseline.",
+        "model unless the residuals are white, and then on the data less the best fit's baseline.",
         "Random starts would spend components on the baseline.",
     ),
     "chi_square": (

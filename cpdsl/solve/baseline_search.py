@@ -3,11 +3,13 @@
 Such starts confirm a fit only if letting go of the baseline leaves their components as they were.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from cpdsl import engine
 from cpdsl.engine import Outcome
+from cpdsl.engine.inspection import shared_by_neighbours
 from cpdsl.ir import Model
 from cpdsl.lower import Lowered, Tuned, lower
 from cpdsl.plan import Plan
@@ -32,9 +34,11 @@ class BaselineSearch:
     def _search(self, best: Outcome | None) -> Outcome:
         if best is None:
             best, is_alike = self._held(None)
-            if not ((is_alike and best.converged) or best.interrupted):
+            if not (best.interrupted or (best.converged and (is_alike or self._leaves_only_noise(best)))):
                 # Peaks may leave no floor. Starts that held what came of that would only agree with it.
-                rival = engine.run(_brief(self.plan), self.next_runtime())
+                brief = _brief(self.plan)
+                brief = replace(brief, search=replace(brief.search, refiners=()))
+                rival = engine.run(brief, self.next_runtime())
                 self.stages.update(rival.stages)
                 if is_alike := rival.objective <= best.objective * (1 + LIMITS.same_cost):
                     best = rival
@@ -48,6 +52,16 @@ class BaselineSearch:
             if best.interrupted or (is_alike and is_no_worse):
                 return best
         return engine.run(self.plan, self.next_runtime(), best)
+
+    def _leaves_only_noise(self, outcome: Outcome) -> bool:
+        """Along the baselines, within three standard errors. No other fit could then explain more."""
+        return all(
+            shared_by_neighbours(tensor, outcome.variables, each.slots[each.baseline[0]].mode)
+            < 3 / math.sqrt(math.prod(tensor.cells.weighted.shape))
+            for tensor in self.plan.tensors
+            for each in tensor.added
+            if each.baseline
+        )
 
     def _is_confirmed(self, outcome: Outcome) -> bool:
         is_settled = (

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cpdsl.engine.inspection import residuals
+from cpdsl.engine.inspection import shared_by_neighbours
 from cpdsl.engine.monitor import Monitor
 from cpdsl.engine.objective.terms import DataTerm
 from cpdsl.engine.objective.views import State, evaluate
@@ -131,8 +131,7 @@ def _allowance(problem: Problem, state: State) -> float:
             tensor, cells = term.tensor, term.tensor.cells.weighted
             share = sum(np.prod(slot.view.shape) for slot in slots) / np.prod(cells.shape)
             if isinstance(cells, np.ndarray):
-                rows = np.moveaxis(np.nan_to_num(residuals(tensor, variables)), slots[0].mode, 0)
-                share += max(np.vdot(rows[1:], rows[:-1]).real, 0) / (np.vdot(rows, rows).real or 1)
+                share += shared_by_neighbours(tensor, variables, slots[0].mode)
             term.begin_sweep(state)
             allowance += share * term.cost(state)[0]
     return allowance + LIMITS.exact * problem.total
