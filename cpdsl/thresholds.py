@@ -76,6 +76,7 @@ class Thresholds:
     bilinear_sweeps: int = 6  # enough to find the span of the spectra
     relaxed_tolerance: float = 1e-5  # the relaxed fit only has to find the components
     relaxed_sweeps: int = 300
+    bounded_sweeps: int = 600  # a relaxed fit that needs more under the constraints was no near answer
     warm_rounds: int = 40  # of moving a relaxed fit to the nearest feasible point
     absent: float = 1e-3  # of a component's mean squared score, below which a slice's profile is noise
     flipped: float = (

@@ -150,6 +150,13 @@ def _on_the_data(
         start, is_over = corrected_descent(exact, surrogate, start, to_beat, floor, monitor)
         if is_over:
             return start
+    if surrogate is exact and "restore_feasibility" in search.stages and not search.resolution:
+        # ADMM can drift off rules that are not convex. The start then stands as it was.
+        limit = min(search.max_iterations, len(start.histories[0]) + LIMITS.trial_sweeps)
+        before, start = start, descend(exact, start, search.tolerance, limit, monitor, to_beat, floor)
+        has_drifted = start.cost[0] > before.cost[0] + LIMITS.rival_cost * abs(before.cost[0])
+        if has_drifted or start.converged[0] or len(start.histories[0]) < limit:
+            return start
     return descend(exact, start, search.tolerance, search.max_iterations, monitor, to_beat, floor)
 
 

@@ -77,9 +77,16 @@ class _RelaxedSearch:
         is_sure = best.converged[0] and is_confirmed(problem, solved) and is_alike[is_level].all()
         if not is_sure or has_spare(firm, best.state, best.cost)[0]:
             return None
-        leader = self.batch.descend(Starts.fresh(self.moved(self.separated(best))))
-        self.leader = leader.state
+        self.leader, search = self.moved(self.separated(best)), problem.search
         most = best.cost[0] * (1 + self._freedom()) + LIMITS.exact * problem.total
+        tolerance, limit = (
+            max(search.tolerance, LIMITS.loose),
+            min(search.max_iterations, LIMITS.bounded_sweeps),
+        )
+        leader = descend(
+            self.batch.problem, Starts.fresh(self.leader), tolerance, limit, self.batch.monitor, 2 * most
+        )
+        self.leader = leader.state if leader.converged[0] else self.leader
         costs = solved.cost + (leader.cost[0] - best.cost[0]) / 2  # true constraints cost the others too
         share = max(LIMITS.rival_cost, margin(self.batch.problem, leader))
         is_behind = costs > abs(leader.cost[0]) * (1 + share) + LIMITS.exact * self.batch.problem.total
