@@ -59,7 +59,8 @@ class Thresholds:
     )
     follow_every: int = 4  # sweeps; a look costs a fifth of one
     race_every: int = 10  # sweeps, over which a start's pace is measured
-    adjourned_sweeps: int = 150  # a start near a true minimum has shown it by then
+    adjourned_sweeps: int = 450  # a start near a true minimum has shown it by then
+    adjourned_curves: int = 150  # the same with curves, which have few parameters
     race_horizon: int = 2000  # a start that needs more sweeps than this to catch up is stopped
 
     # Too high a rank

@@ -28,6 +28,7 @@ class Problem:
         self.total = sum(term.weight * term.misfit.total for term in self.data)
         self.is_exact = all(term.misfit.is_exact for term in self.data)
         self.local = [term for term in self.data if term.misfit.is_local]
+        self.has_curves = any(update.block.update == "gauss_newton" for update in updates)
         self._uses = {
             name: [
                 (term, indices)

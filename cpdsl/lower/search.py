@@ -200,7 +200,7 @@ def _stages(
             "racing": is_auto and starts > 1,
             "joint_steps": is_auto and not has_slices and ("gauss_newton" in updates or len(model.terms) > 1),
             "noise_floor": has_floor,
-            "adjournment": is_random and "gauss_newton" in updates,
+            "adjournment": is_random and ("gauss_newton" in updates or not has_slices),
             "spare_components": may_spare,
             "direct_fitting": any(isinstance(term.slice_rule(), SharedCrossProduct) for term in model.terms),
         },

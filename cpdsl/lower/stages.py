@@ -102,8 +102,9 @@ STAGES: dict[str, tuple[str, str]] = {
         "Free profiles follow the noise, in many ways that are all as good.",
     ),
     "adjournment": (
-        f"Starts pause after {LIMITS.adjourned_sweeps} sweeps, and go on once components have been redrawn.",
-        "Two curves that merge and cancel can creep on without end, far from the best fit.",
+        f"Starts pause after {LIMITS.adjourned_sweeps} sweeps, or {LIMITS.adjourned_curves} with "
+        "curves, and go on once components have been redrawn.",
+        "Two components that merge or cancel can creep on without end.",
     ),
     "spare_components": (
         f"If a component explains under {LIMITS.idle_share:.0%} of the cost and far less than another, the "

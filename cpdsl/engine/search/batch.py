@@ -49,7 +49,9 @@ class Batch:
             search.max_iterations,
         )
         if self.is_adjourning:
-            limit = min(limit, LIMITS.adjourned_sweeps)
+            limit = min(
+                limit, LIMITS.adjourned_curves if self.problem.has_curves else LIMITS.adjourned_sweeps
+            )
         if self.is_relaxed:  # choosing between similar atoms takes an accurate column
             tolerance = LIMITS.loose if "swap_atoms" in search.stages else LIMITS.relaxed_tolerance
             limit = LIMITS.relaxed_sweeps

@@ -58,8 +58,8 @@ class Exploration:
         starts = batch.descend(starts)
         for name in search.refiners:
             starts = batch.apply(STAGES[name], starts)
-        # With gaps filled in, the data themselves are the better place to go on.
-        is_imputed = any(term.misfit.gain < 1 for term in self.problem.data)
+        # With gaps filled in, the data themselves are the better place for curves to go on.
+        is_imputed = self.problem.has_curves and any(term.misfit.gain < 1 for term in self.problem.data)
         if batch.is_adjourning and not (starts.best().converged[0] or is_imputed):
             monitor.acted.add("adjournment")
             starts = replace(batch, is_adjourning=False).descend(starts)

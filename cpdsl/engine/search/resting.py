@@ -34,7 +34,9 @@ class Resting:
 
     def horizon(self, sweeps: int) -> int:
         """The sweeps in which a start must be able to catch up."""
-        is_short = self.search.resolution or "adjournment" in self.search.descent
+        is_short = self.search.resolution or (
+            self.problem.has_curves and "adjournment" in self.search.descent
+        )
         is_short = is_short and sweeps > 3 * LIMITS.race_every
         return LIMITS.floor_horizon if is_short else LIMITS.race_horizon
 
