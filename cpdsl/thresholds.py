@@ -94,6 +94,7 @@ class Thresholds:
     # Refiners
     redraws: int = 4  # each mends one component, and few starts have more than that wrong
     flips: int = 8  # rounds, each of which changes the sign of one score in any slice
+    faint: float = 10  # times the cost; the same for direct fitting, whose starts are all informed
     idle_share: float = 0.1  # a component that explains less of the cost may be misspent
     cancelled: float = 0.01  # a component that explains less of its own size is cancelled by others
     regrouping_sweeps: int = 40  # for the other components to make do without the dropped one

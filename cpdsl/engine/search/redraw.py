@@ -38,6 +38,8 @@ def redraw_weakest(batch: Batch, starts: Starts) -> Starts:
         worth, best = contributions(problem, starts.state), starts.cost.argmin()
         is_chosen = ~at_best(problem, starts.cost) & (not is_confirmed(problem, starts))
         is_chosen[best] = worth[best].min() < LIMITS.idle_share * starts.cost[best]
+        # Informed starts can all err alike, and direct fitting makes a second look cheap.
+        is_chosen[best] |= batch.fitting.is_direct and worth[best].min() < LIMITS.faint * starts.cost[best]
         if _is_cut_short(batch, starts) or not len(chosen := np.flatnonzero(is_chosen)):
             break
         is_weakest = np.arange(worth.shape[1]) == worth[chosen].argmin(axis=1)[:, None]

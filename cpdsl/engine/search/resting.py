@@ -67,12 +67,11 @@ class Resting:
         pace = LIMITS.creeping * self.slack / LIMITS.race_every
         ranked = max(pace, LIMITS.ranked / LIMITS.resting * bool(self.search.resolution))
         is_rough = self.search.resolution and self.search.tolerance >= LIMITS.provisional
-        pace = (
-            ranked
-            if is_rough or not self.is_finish
-            else min(ranked, pace / 10 * max(1, sweeps / LIMITS.tiring))
-        )
-        pace *= LIMITS.untied if self.search.is_multiset else 1
+        if self.is_finish and (self.search.is_multiset or not is_rough):
+            pace = min(ranked, pace / 10 * max(1, sweeps / LIMITS.tiring))
+        else:
+            pace = ranked
+        pace *= LIMITS.untied if self.search.is_multiset and not is_rough else 1
         return np.maximum(before, cost) - np.minimum(before, since) <= pace * span * np.abs(cost)
 
     def _has_closed(self, is_resting: np.ndarray, cost: np.ndarray, duals: Duals) -> np.ndarray:
