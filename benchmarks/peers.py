@@ -28,7 +28,7 @@ import cpdsl
 
 SAME_LOSS, NO_HIGHER = 1.001, 1.0001
 FEW = 3  # starts
-PATIENCE = 3  # caps that a first start may take, while no peer has a loss to compare with
+PATIENCE = 3  # caps that a first start may take, while no peer has matched cpdsl's loss
 BESIDE_TENSORLY = ("spectra", "collinear")  # here TensorLy's own ratio is wanted too
 PACKAGES = ("numpy", "tensorly", "tensortools", "pyttb", "pygenten", "matcouply", "pymcr")
 
@@ -96,8 +96,9 @@ def measure(name: str, entry: dict, options: argparse.Namespace):
             seeds = start_seeds(options.seed, options.starts)[len(earlier["runs"]) :]
             if seeds and allowed > earlier["allowed"]:
                 budget = allowed - sum(run["seconds"] for run in earlier["runs"])
-                has_loss = any(tool["runs"] for other, tool in tools.items() if other != "cpdsl")
-                patience = 0 if has_loss else PATIENCE * options.cap
+                losses = [tool.loss for other, tool in standings(case, entry).items() if other != "cpdsl"]
+                is_matched = min(losses, default=math.inf) <= own_loss * SAME_LOSS
+                patience = 0 if is_matched else PATIENCE * options.cap
                 limits = {"budget": budget, "patience": patience, "cpu": options.cpu}
                 runs, error = worker.launch(folder, name, peer, seeds, error=level, **limits)
                 allowed = max(allowed, sum(run["seconds"] for run in runs) if runs else patience)
