@@ -32,6 +32,7 @@ class Thresholds:
     pilot_sweeps: int = 20  # enough to fill gaps roughly
     pilot_cells: float = 6e4  # the pilot begins on rows that hold about this many
     pilot_misfit: float = 1.3  # the other rows may cost this much more, or else it goes on with all of them
+    pilot_more_sweeps: int = 6  # with all of them
     disk_pilot_cells: float = 3e6  # of a tensor on disk, whose pilot never goes on
     unfaithful: float = 0.01  # a finish that gains more shows that the surrogate was another problem
     kept_components: float = 0.9  # a congruence; few counts move a component that far, and no farther
@@ -73,6 +74,8 @@ class Thresholds:
     # Initialisers
     informed_share: float = 0.5  # of the starts; the rest stay random, since informed ones can all err alike
     algebraic_share: float = 0.3  # just enough to confirm a fit
+    orthogonal_share: float = 0.4  # which leaves three in ten random
+    orthogonal_sweeps: int = 2  # more would lead all of them to one place
     algebraic_cells: int = 60_000  # above this the SVDs of an uncompressed tensor cost more than they save
     bilinear_sweeps: int = 6  # enough to find the span of the spectra
     relaxed_tolerance: float = 1e-5  # the relaxed fit only has to find the components

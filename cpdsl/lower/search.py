@@ -28,7 +28,8 @@ def _multiplications(tensor: PlannedTensor) -> float:
     """In one MTTKRP with its Gram matrices. A pass over a file always counts as costly."""
     values, weights = tensor.cells.weighted, tensor.cells.weights
     grams = 0 if weights is None else math.prod(weights.shape) * tensor.summed_rank**2
-    return _cells(tensor) * tensor.summed_rank + grams if isinstance(values, np.ndarray) else math.inf
+    count = (_cells(tensor) * tensor.summed_rank + grams) * (4 if values.dtype.kind == "c" else 1)
+    return count if isinstance(values, np.ndarray) else math.inf
 
 
 def _allows_gevd(tensor: PlannedTensor, is_pooled: bool) -> bool:
@@ -168,6 +169,7 @@ def _stages(
     has_counts = any(tensor.count_scales for tensor in tensors)
     has_surrogate = is_compressed or is_majorised or has_counts
 
+    has_core = is_random and any(_allows_gevd(tensor, is_pooled) for tensor in tensors)
     has_slices, is_shifted = any(block.slices > 1 for block in blocks), "alignment" in updates
     is_tied, is_multiset = _is_tied(model, blocks), _is_multiset(model, blocks, given)
     has_floor = is_tied or is_multiset
@@ -184,7 +186,8 @@ def _stages(
             and any(t.core_shape and _cells(t) > LIMITS.growing_cells for t in tensors),
         },
         "initialisers": {
-            "gevd": is_random and any(_allows_gevd(tensor, is_pooled) for tensor in tensors),
+            "gevd": has_core,
+            "orthogonalised": has_core and starts > 1 and not any(block.sign for block in blocks),
             "purest_rows": has_floor and has_unset,
             "slice_eigenvectors": is_auto and has_slices and not (is_shifted or is_multiset) and has_unset,
             "given_values": bool(given),

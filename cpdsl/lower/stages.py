@@ -32,6 +32,11 @@ STAGES: dict[str, tuple[str, str]] = {
         "eigenvectors of two random mixtures of the slices, where the factors allow it.",
         "That finds a weak component as readily as a strong one.",
     ),
+    "orthogonalised": (
+        f"Another {LIMITS.orthogonal_share:.0%} begin with {LIMITS.orthogonal_sweeps} sweeps that keep each "
+        "factor's columns orthogonal.",
+        "Two components then do not set out for the same compound.",
+    ),
     "slice_eigenvectors": (
         f"{LIMITS.algebraic_share:.0%} of the starts begin with positive scores, and with spectra from the "
         "eigenvectors of a random mixture of the slices' cross-products.",

@@ -10,7 +10,7 @@ from cpdsl.engine.memo import Memo
 from cpdsl.engine.objective.quadratic import gram_times
 from cpdsl.engine.objective.terms import DataTerm
 from cpdsl.engine.objective.views import Pullback, evaluate
-from cpdsl.engine.search.algebraic import gevd
+from cpdsl.engine.search.algebraic import gevd, orthogonalised_als
 from cpdsl.engine.search.gradient_correction import GradientCorrectedSurrogate
 from cpdsl.engine.tensor.majorisers import Irls
 from cpdsl.engine.tensor.misfit import CompressedMisfit, Misfit
@@ -107,3 +107,12 @@ def test_the_algebraic_start_is_exact_without_noise(seed, shape, is_complex):
     found = [factor[0].T for factor in gevd(cells(*truth), RANK, [rng])]
     assert congruence(truth, found) > 0.9999
     assert np.allclose(cells(*found), cells(*truth), atol=1e-6)
+
+
+@given(seeds, st.booleans())
+def test_orthogonalised_als_gives_each_component_its_own_compound(seed, is_complex):
+    rng = np.random.default_rng(seed)
+    truth = [np.linalg.qr(normal(rng, is_complex, n, RANK))[0] for n in (8, 9, 10)]
+    found = orthogonalised_als(cells(truth[0] * [1, 0.5, 0.25], *truth[1:]), RANK, [rng] * 200)
+    compounds = np.abs(found[-1] @ truth[-1].conj()).argmax(axis=2)
+    assert np.mean([len(set(own)) == RANK for own in compounds]) > 0.8

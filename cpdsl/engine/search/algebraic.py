@@ -1,13 +1,13 @@
-"""An algebraic start, by generalised eigenvalue decomposition (GEVD; Leurgans, Ross and Abel 1993).
+"""Starts that are worked out on a small core: by orthogonalised ALS, or algebraically.
 
-Two mixtures of the slices of an R × R × K core are S₁ = A D₁ Bᵀ and S₂ = A D₂ Bᵀ, so the eigenvectors of
-S₁ S₂⁻¹ are the columns of A. Each row of A⁻¹ X is then of rank one, and gives the other factors. Without
-noise that is exact, however weak a component is; random starts tend to spend two components on a strong one
-instead.
+The algebraic one is a generalised eigenvalue decomposition (GEVD; Leurgans, Ross and Abel 1993). Two mixtures
+of the slices of an R × R × K core are S₁ = A D₁ Bᵀ and S₂ = A D₂ Bᵀ, so the eigenvectors of S₁ S₂⁻¹ are the
+columns of A. Each row of A⁻¹ X is then of rank one, and gives the other factors. Without noise that is exact,
+however weak a component is; random starts tend to spend two components on a strong one instead.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -15,16 +15,21 @@ import numpy as np
 from cpdsl.engine.objective.terms import DataTerm
 from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
-from cpdsl.kernels.linalg import along_mode, orientation
+from cpdsl.engine.tensor.mttkrp import Dense
+from cpdsl.kernels.linalg import along_mode, nearest_orthonormal, orientation, unit_columns
+from cpdsl.runtime import InProcess
 from cpdsl.thresholds import LIMITS
 
+Generators = Sequence[np.random.Generator]
+Method = Callable[[np.ndarray, int, Generators], list[np.ndarray]]
 
-def gevd_state(problem: Problem, generators: Sequence[np.random.Generator]) -> State:
+
+def state_from_core(problem: Problem, method: Method, generators: Generators) -> State:
     """The variables of the first tensor that allows it, with a start for each generator; or nothing."""
     for term in filter(_is_eligible, problem.data):
         core, bases = term.misfit.as_tucker()
         with suppress(np.linalg.LinAlgError):  # the data have fewer components
-            small = gevd(core, term.tensor.rank, generators)
+            small = method(core, term.tensor.rank, generators)
             factors = [f if basis is None else f @ basis for f, basis in zip(small, bases, strict=True)]
             return _as_variables(problem, term, factors)
     return {}
@@ -42,7 +47,7 @@ def _is_eligible(term: DataTerm) -> bool:
     return is_tensor and is_small and cells.weights is None and shape[-2] >= term.tensor.rank > 1
 
 
-def gevd(tensor: np.ndarray, rank: int, generators: Sequence[np.random.Generator]) -> list[np.ndarray]:
+def gevd(tensor: np.ndarray, rank: int, generators: Generators) -> list[np.ndarray]:
     """Each factor as `[start, component, row]`. Two modes must have at least `rank` rows."""
     order = np.argsort(np.negative(tensor.shape), kind="stable")
     tensor = tensor.transpose(order)
@@ -61,6 +66,18 @@ def gevd(tensor: np.ndarray, rank: int, generators: Sequence[np.random.Generator
         factors.append(left[..., 0])
         rest = lengths[..., :1] * right[..., 0, :]
     return [[*factors, rest][mode] for mode in np.argsort(order)]
+
+
+def orthogonalised_als(tensor: np.ndarray, rank: int, generators: Generators) -> list[np.ndarray]:
+    """Sweeps from random factors, in which the other modes' columns are first made orthonormal (Sharan and
+    Valiant 2017). The polar factor does that, as QR would give the first column the strongest component.
+    """
+    core = Dense(tensor, InProcess())
+    factors = [np.stack([rng.standard_normal((rank, n)) for rng in generators]) for n in tensor.shape]
+    for mode in [*range(tensor.ndim)] * LIMITS.orthogonal_sweeps:
+        factors[mode - 1] = nearest_orthonormal(unit_columns(factors[mode - 1]))
+        factors[mode] = core.mttkrp([factor.conj() for factor in factors], mode)
+    return factors
 
 
 def _leading(matrix: np.ndarray, count: int) -> np.ndarray:

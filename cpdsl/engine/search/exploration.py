@@ -10,7 +10,13 @@ from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.atom_search import swap_atoms
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts
-from cpdsl.engine.search.initialisers import gevd, given_values, purest_rows, slice_eigenvectors
+from cpdsl.engine.search.initialisers import (
+    gevd,
+    given_values,
+    orthogonalised,
+    purest_rows,
+    slice_eigenvectors,
+)
 from cpdsl.engine.search.redraw import redraw_each, redraw_weakest, reinitialise_dead
 from cpdsl.engine.search.relaxed_fit import relaxed_fit
 from cpdsl.engine.search.signs import flip_signs
@@ -21,6 +27,7 @@ STAGES: dict[str, Callable[[Batch, Starts], Starts]] = {
     stage.__name__: stage
     for stage in (
         gevd,
+        orthogonalised,
         slice_eigenvectors,
         purest_rows,
         given_values,

@@ -58,7 +58,8 @@ def _free_fit(
 ) -> tuple[list[np.ndarray], float]:
     cells = misfit.cells
     modes, is_complex = list(enumerate(cells.weighted.shape)), cells.weighted.dtype.kind == "c"
-    search = Search(1, 0, LIMITS.pilot_tolerance, LIMITS.pilot_sweeps, descent=("momentum",))
+    sweeps = LIMITS.pilot_more_sweeps if factors else LIMITS.pilot_sweeps
+    search = Search(1, 0, LIMITS.pilot_tolerance, sweeps, descent=("momentum",))
     blocks = [Block(str(mode), (rank, n), "least_squares", is_complex=is_complex) for mode, n in modes]
     slots = tuple(Slot(View((str(mode),), (rank, n)), mode, (n, 1)) for mode, n in modes)
     term = DataTerm(PlannedTensor("pilot", cells, slots, rank, carrier=0), misfit)

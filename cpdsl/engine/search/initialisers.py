@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from cpdsl.engine.objective.views import State
-from cpdsl.engine.search.algebraic import gevd_state
+from cpdsl.engine.search import algebraic
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts, take
 from cpdsl.engine.search.purest_rows import purest_guesses
@@ -20,7 +20,18 @@ def given_values(batch: Batch, starts: Starts) -> Starts:
 def gevd(batch: Batch, starts: Starts) -> Starts:
     if batch.relaxed and not batch.is_relaxed:  # it then serves the relaxed fit
         return starts
-    return beginning_with(gevd_state(batch.problem, batch.share(LIMITS.algebraic_share)), starts)
+    generators = batch.share(LIMITS.algebraic_share)
+    return beginning_with(algebraic.state_from_core(batch.problem, algebraic.gevd, generators), starts)
+
+
+def orthogonalised(batch: Batch, starts: Starts) -> Starts:
+    """For the starts after those of `gevd`."""
+    first = len(batch.share(LIMITS.algebraic_share))
+    generators = batch.share(LIMITS.algebraic_share + LIMITS.orthogonal_share)[first:]
+    if not generators or (batch.relaxed and not batch.is_relaxed):
+        return starts
+    state = algebraic.state_from_core(batch.problem, algebraic.orthogonalised_als, generators)
+    return beginning_with(state, starts, first)
 
 
 def slice_eigenvectors(batch: Batch, starts: Starts) -> Starts:
@@ -50,6 +61,10 @@ def purest_rows(batch: Batch, starts: Starts) -> Starts:
     return beginning_with(with_values(problem, guesses, state), starts)
 
 
-def beginning_with(state: State, starts: Starts) -> Starts:
-    joined = {name: np.concatenate([own, starts.state[name][len(own) :]]) for name, own in state.items()}
+def beginning_with(state: State, starts: Starts, first: int = 0) -> Starts:
+    """`state` takes the places from `first` on."""
+    joined = {
+        name: np.concatenate([starts.state[name][:first], own, starts.state[name][first + len(own) :]])
+        for name, own in state.items()
+    }
     return Starts.fresh(starts.state | joined) if state else starts

@@ -16,7 +16,13 @@ from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed, ma
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.bilinear import evened
 from cpdsl.engine.search.descent import Starts, descend, stack, take
-from cpdsl.engine.search.initialisers import beginning_with, gevd, purest_rows, slice_eigenvectors
+from cpdsl.engine.search.initialisers import (
+    beginning_with,
+    gevd,
+    orthogonalised,
+    purest_rows,
+    slice_eigenvectors,
+)
 from cpdsl.engine.search.permutations import permutation_search, tries_every_order
 from cpdsl.engine.search.pooling import Pool
 from cpdsl.engine.search.redraw import redraw_each, redraw_weakest
@@ -56,7 +62,7 @@ class _RelaxedSearch:
         generators = self.batch.share(1 if self.is_bound else LIMITS.informed_share)
         batch = replace(self.batch, problem=self.problem, relaxed=self.problem, generators=generators)
         starts = Starts.fresh(random_state(self.problem, generators))
-        for initialiser in (gevd, purest_rows, slice_eigenvectors):
+        for initialiser in (gevd, orthogonalised, purest_rows, slice_eigenvectors):
             starts = batch.apply(initialiser, starts) if initialiser.__name__ in stages else starts
         starts = batch.descend(starts)
         for refiner in () if self.relaxation.curves else (*[redraw_each] * self.is_bound, redraw_weakest):
