@@ -10,7 +10,7 @@ STAGES: dict[str, tuple[str, str]] = {
     ),
     "rough_baseline": (
         "The starts run on the data less a baseline through the rows that have no peak. The best are then "
-        "fitted together with the baseline. If that changes their components, more starts run on the whole "
+        "fitted together with the baseline. If that changes their fit, more starts run on the whole "
         "model unless the residuals are white, and then on the data less the best fit's baseline.",
         "Random starts would spend components on the baseline.",
     ),

@@ -40,18 +40,24 @@ class BaselineSearch:
                 brief = replace(brief, search=replace(brief.search, refiners=()))
                 rival = engine.run(brief, self.next_runtime())
                 self.stages.update(rival.stages)
-                if is_alike := rival.objective <= best.objective * (1 + LIMITS.same_cost):
+                if is_alike := _least(rival) <= _least(best) * (1 + LIMITS.same_cost):
                     best = rival
                 best = replace(best, interrupted=rival.interrupted)
             if best.interrupted or (is_alike and self._is_confirmed(best)):
                 return best
-        if best.converged:
+        for _ in range(LIMITS.held_rounds):
             again, is_alike = self._held(best)
-            is_no_worse = again.objective <= best.objective * (1 + LIMITS.rival_cost)
-            best = again if is_no_worse else replace(best, interrupted=again.interrupted)
-            if best.interrupted or (is_alike and is_no_worse):
+            if again.interrupted or _least(again) > _least(best) * (1 + LIMITS.rival_cost):
+                best = replace(best, interrupted=again.interrupted)
+                break
+            best = again
+            if is_alike:
                 return best
-        return engine.run(self.plan, self.next_runtime(), best)
+        if best.interrupted:
+            return best
+        # Starts on the whole model may beat a fit, but they seldom reach it.
+        plan = _one_round(self.plan) if self._leaves_only_noise(best) else self.plan
+        return engine.run(plan, self.next_runtime(), best)
 
     def _leaves_only_noise(self, outcome: Outcome) -> bool:
         """Along the baselines, within three standard errors. No other fit could then explain more."""
@@ -67,7 +73,9 @@ class BaselineSearch:
         is_settled = (
             len(outcome.agreement) >= LIMITS.confirming or "more_starts" not in self.plan.search.checks
         )
-        return outcome.converged and is_settled
+        # A fit that gains by losing its pedestals had only stalled on them.
+        has_stalled = outcome.objective * (1 + LIMITS.idle_share) < outcome.starts.cost.min()
+        return outcome.converged and is_settled and not has_stalled
 
     def _held(self, fit: Outcome | None) -> tuple[Outcome, bool]:
         """Over that fit's baseline, or else briefly over the floor. Also says whether the components
@@ -86,13 +94,24 @@ class BaselineSearch:
         outcome = engine.resume(plan, self.next_runtime(), replace(first, total=total))
         self.stages.update(["rough_baseline"], first.stages)
         is_alike = engine.congruence(held, first, outcome) >= LIMITS.same_components
+        # What the held baseline got wrong can have hidden a compound that is smaller.
+        is_alike &= _least(first) <= _least(outcome) * (1 + LIMITS.idle_share)
         return replace(outcome, interrupted=first.interrupted or outcome.interrupted), is_alike
 
 
 def _brief(plan: Plan) -> Plan:
     """A first fit that takes longer is likely to be drifting, and other starts come first."""
-    search, sweeps = plan.search, LIMITS.relaxed_sweeps
-    checks = tuple(name for name in search.checks if name != "more_starts")
+    search = _one_round(plan).search
     return replace(
-        plan, search=replace(search, checks=checks, max_iterations=min(search.max_iterations, sweeps))
+        plan, search=replace(search, max_iterations=min(search.max_iterations, LIMITS.relaxed_sweeps))
     )
+
+
+def _one_round(plan: Plan) -> Plan:
+    checks = tuple(name for name in plan.search.checks if name != "more_starts")
+    return replace(plan, search=replace(plan.search, checks=checks))
+
+
+def _least(outcome: Outcome) -> float:
+    """Before any pedestal went to the baseline, which one fit may allow and another not."""
+    return min(outcome.objective, float(outcome.starts.cost.min()))

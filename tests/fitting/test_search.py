@@ -39,7 +39,7 @@ AUDITED = {
     "monotone": [454],
     "sparse rows": [512],
     "vandermonde": [517],
-    "gaussian": [2],
+    "gaussian": [2, 152754],
     "exponential": [3],
     "kinetics": [2],
     "basis": [519],
@@ -47,6 +47,7 @@ AUDITED = {
     "sd by row": [583, 30571],
     "stacked": [597],
     "baseline": [80077, 90317],
+    "baseline under slices": [150238, 151478, 160098],
     "shifted": [3, 9],
 }
 

@@ -22,6 +22,7 @@ from cpdsl.engine.search.descent import take
 from cpdsl.kernels.gauss_newton import LEAST_DAMPING, Point, adapted, step, where
 from cpdsl.kernels.linalg import adjoint, inner, unit_columns
 from cpdsl.plan import Block
+from cpdsl.thresholds import LIMITS
 
 STEPS, EARLY_STEPS = 30, 6
 POWER_ROUNDS = 4
@@ -44,6 +45,9 @@ def rotated_to_curves(
     projection, curves = _Projection(patch.rule, signal, roots), len(patch.columns)
     free = np.setdiff1d(np.arange(block.shape[0]), patch.columns)
     best = projection.fitted(projection.drawn(count, curves, rng), len(free), STEPS)
+    if curves > 1 and not isinstance(patch.rule, Kinetics):
+        rival = projection.fitted(_split(best, rng), len(free), STEPS)
+        best = where(rival.cost < best.cost.min() * (1 - LIMITS.rival_cost), rival, best)
 
     state = take(solved, np.zeros(count, int))
     state[name][:, patch.columns] = best.curves
@@ -85,6 +89,19 @@ class _Fit(NamedTuple):
     basis: np.ndarray  # with the rows' weights; the curves, and the best free columns beside them
     jacobian: np.ndarray
     cost: np.ndarray
+
+
+def _split(fits: _Fit, rng: np.random.Generator) -> np.ndarray:
+    """Copies of the best fit, each with one curve moved close beside another.
+
+    Curves that join one at a time take two near neighbours for one, and its misfit for the other.
+    """
+    count, curves = fits.parameters.shape[:2]
+    parameters, copies = fits.parameters[[fits.cost.argmin()] * count], np.arange(count)
+    moved, kept = rng.permuted(np.tile(np.arange(curves), (count, 1)), axis=1).T[:2]
+    gap = parameters[copies, moved] - parameters[copies, kept]
+    parameters[copies, moved] = parameters[copies, kept] + rng.uniform(-0.3, 0.3, (count, 1)) * gap
+    return parameters
 
 
 class _Projection:
