@@ -97,6 +97,13 @@ def test_a_saturated_peak_is_one_compound_with_its_true_areas():
     assert list(column(result, "peaks", "why")) == ["saturated"]
 
 
+def test_a_peak_that_lies_mostly_above_the_ceiling_is_poor():
+    values = counts(3e6 * AMOUNTS[:, :1], [120])
+    result = fitted(np.minimum(values, values.max() // 20))
+    assert "mostly extrapolated" in column(result, "peaks", "why")[0]
+    assert column(result, "peaks", "trust")[0] == "poor"
+
+
 def test_a_cell_above_the_ceiling_does_not_hide_a_flat_top():
     amounts = np.array([[3e6], [2e6], [4e6], [1e5], [2.5e6]])
     values = counts(amounts, [120])

@@ -33,6 +33,7 @@ DOUBTS = {
     "badly fitted": True,
     "roughly fitted": False,
     "saturated": False,
+    "mostly extrapolated": True,
     "cut off": True,
     "broad": False,
     "area too high": False,
@@ -153,6 +154,7 @@ def judged(number: int, standing: Standing, residual: np.ndarray, doubts: Sequen
     is_core = own.spectrum > 0.05 * own.spectrum.max()
     noise = window.variance + window.detector.gain * np.abs(window.signal[places])
     misfit = np.sqrt(max((residual[places] ** 2 - noise)[:, is_core].sum(), 0) / (np.vdot(cells, cells) or 1))
+    unseen = ((cells - window.signal[places]).clip(0) * window.is_saturated[places]).sum()
     raised = {
         "close to the noise": ratios.max() < 7,
         "weak": 7 <= ratios.max() < 15,
@@ -161,6 +163,7 @@ def judged(number: int, standing: Standing, residual: np.ndarray, doubts: Sequen
         "badly fitted": misfit > 0.6,
         "roughly fitted": 0.3 < misfit <= 0.6,
         "saturated": bool(window.is_saturated[places][:, is_core].any()),
+        "mostly extrapolated": 2 * unseen > cells.sum(),
         "cut off": max(shape[0], shape[-1]) > 0.2 * shape.max(),
         "broad": width_of(own.profiles) > BROAD * window.detector.width,
     }
