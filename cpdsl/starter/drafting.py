@@ -14,13 +14,14 @@ from cpdsl.ir import Model
 from cpdsl.runtime import Runtime
 from cpdsl.starter.draft import Draft, DraftLine
 from cpdsl.starter.editor import schema_file
-from cpdsl.starter.finding import is_run
+from cpdsl.starter.finding import bulk_of, is_run
 from cpdsl.starter.first_rank import settle_rank
 from cpdsl.starter.fluorescence import is_eem_study, prepare_eems
 from cpdsl.starter.layout import EEM_MODES, Layout, has_keys, layout_of, unlike_most
 from cpdsl.starter.patterns import pairing_wildcards, spelling
-from cpdsl.starter.recognition import recognise, sample_names
+from cpdsl.starter.recognition import recognise, roles_of, sample_names
 from cpdsl.starter.runs import model_runs, of_other_methods, subtract_blank_runs
+from cpdsl.starter.spectra import crop_noisy_ends
 from cpdsl.starter.study import FileRole, Study
 from cpdsl.starter.telling import ask_for_wavelengths, tell_of_choices, tell_of_lookalikes, tell_roles
 from cpdsl.starter.trial import on_one_grid, prepared, runnable
@@ -49,12 +50,14 @@ def draft_model(study: Study, name: str, runtime: Runtime | None = None) -> tupl
     strays: list[DataFile] = []
     try:
         draft, data = _loading(study, name)
-    except CpdslError:
+    except CpdslError as refusal:
         # Files of named arrays, or of keyed rows, each hold a whole data set more often than one sample.
         if len(study.loaded) > 1 and _holds_data_sets(study):
             draft, data = _loading(_largest_alone(study), name)
         elif strays := unlike_most(study.loaded):
             draft, data = _loading_without(study, name, strays, "it cannot be read like most of the files")
+        elif rest := _more_numerous(study):
+            return _draft_of_rest(study, rest, name, runtime, refusal)
         else:
             raise
     if not draft.may_scan and (others := of_other_methods(study, data)):
@@ -66,6 +69,25 @@ def draft_model(study: Study, name: str, runtime: Runtime | None = None) -> tupl
         settle_rank(draft, study.folder, runtime or Runtime())
         model = runnable(draft, study.folder)
     return draft, model
+
+
+def _more_numerous(study: Study) -> list[DataFile]:
+    """The other files, if they hold a longer series: a table of all runs outweighs their own files."""
+    rest = [each.file for each in study.having(FileRole.UNUSED)]
+    return rest if rest and len(bulk_of(rest)) > 2 * len(study.loaded) else []
+
+
+def _draft_of_rest(
+    study: Study, rest: list[DataFile], name: str, runtime: Runtime | None, refusal: CpdslError
+) -> tuple[Draft, Model]:
+    try:
+        draft, _ = draft_model(roles_of(rest, study.folder), name, runtime)
+    except CpdslError:
+        raise refusal from None
+    names = listing([file.path.name for file in study.loaded], 3)
+    message = f"The smaller files are fitted, and not {names}: {refusal.diagnostics[0].message}"
+    draft.warn("sample-left-out", message, "If those hold the samples, run cpdsl new on them alone.")
+    return draft, runnable(draft, study.folder)
 
 
 def _loading_without(study: Study, name: str, files: list[DataFile], reason: str) -> tuple[Draft, Dataset]:
@@ -118,6 +140,10 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
     data = prepared(draft, study.folder).datasets["X"]
     if "time" in layout.modes:
         model_runs(draft, data, are_runs=len(samples) > 1 or not samples[0].holds_arrays)
+        if len(draft.modes) < len(data.shape):  # traces of reactions, which must share their times
+            data = on_one_grid(draft, study.folder)
+    if "wavelength" in draft.modes and not draft.added and crop_noisy_ends(draft, data):
+        data = prepared(draft, study.folder).datasets["X"]
     return draft, data
 
 

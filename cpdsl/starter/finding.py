@@ -70,11 +70,30 @@ def is_run(file: DataFile) -> bool:
     return file.suffix == ".cdf" or file.suffix in RUN_READERS
 
 
+def _kind(file: DataFile) -> tuple[str, int, bool]:
+    return file.suffix, len(file.path.parts), bool(file.member)
+
+
+def small_ones_like(bulk: Sequence[DataFile], files: Sequence[DataFile]) -> list[DataFile]:
+    """Exports of the same instrument, such as runs that were written without their peak tables."""
+
+    def make_of(file: DataFile) -> tuple[str, list[str]] | None:
+        with suppress(CpdslError):
+            layout = layout_of(file, is_one_of_many=True)
+            return (layout.instrument, layout.modes) if layout.instrument else None
+        return None
+
+    names = {file.name for file in bulk}
+    small = [file for file in files if file.name not in names and _kind(file) == _kind(bulk[0])]
+    usual = make_of(bulk[0]) if small else None
+    return [file for file in small if usual and make_of(file) == usual]
+
+
 def bulk_of(files: Sequence[DataFile]) -> list[DataFile]:
     """Those of the format and depth that make up most bytes, without any that are far smaller."""
     kinds = defaultdict(list)
     for file in files:
-        kinds[file.suffix, len(file.path.parts), bool(file.member)].append(file)
+        kinds[_kind(file)].append(file)
     kind = max(kinds.values(), key=_bytes)
     if is_run(kind[0]):  # each is one sample, so the most numerous are the study
         rivals = [each for each in kinds.values() if is_run(each[0]) and _bytes(each) >= _bytes(kind) / 10]

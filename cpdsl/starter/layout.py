@@ -24,6 +24,7 @@ from cpdsl.errors import CpdslError
 MOST_KEY_COLUMNS = 8
 LATEST_START = 50  # of an axis without a title that may be time; spectra begin higher
 EEM_MODES = ["sample", "emission", "excitation"]
+_QUANTITIES = {"absorbance": r"a|abs(orb\w*)?|od", "transmittance": r"t|trans(mi\w*)?"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Layout:
     signals: tuple[str, ...] = ()  # where a run has several; the first is read
     channel: str = ""  # that the file is of, where each has its own
     is_time_guessed: bool = False
+    instrument: str = ""
 
 
 def layout_of(source: DataFile, is_one_of_many: bool) -> Layout:
@@ -58,7 +60,13 @@ def layout_of(source: DataFile, is_one_of_many: bool) -> Layout:
     is_guess = is_one_of_many and sides != modes[1:] and sorted(sides) in (["time"], ["time", "wavelength"])
     if is_guess:
         modes, options = ["sample", *sorted(sides)], options | ({"rows": sides[0]} if sides[1:] else {})
-    return Layout(modes, options, signals, block.channel, is_guess)
+    return Layout(modes, options, signals, block.channel or _quantity(block), is_guess, block.instrument)
+
+
+def _quantity(block: Labelled) -> str:
+    """What the header of a single spectrum says that it is."""
+    header = re.sub(r"[\W_]", "", block.axes[1].names()[0]) if block.shape[1:] == (1,) else ""
+    return next((name for name, words in _QUANTITIES.items() if re.fullmatch(words, header, re.I)), "")
 
 
 def unlike_most(files: Sequence[DataFile]) -> list[DataFile]:

@@ -30,7 +30,7 @@ from cpdsl.starter.file_names import (
     is_named,
     lesser_exports,
 )
-from cpdsl.starter.finding import bulk_of, files_in
+from cpdsl.starter.finding import bulk_of, files_in, small_ones_like
 from cpdsl.starter.layout import layout_of
 from cpdsl.starter.patterns import endings
 from cpdsl.starter.runs import with_runs_told_apart
@@ -40,7 +40,10 @@ from cpdsl.starter.wavelengths import Wavelengths, missing_wavelengths
 
 def recognise(path: str, folder: Path) -> Study:
     """`path` counts from the working directory, and `folder` is where the model will be."""
-    found = files_in(path)
+    return roles_of(files_in(path), folder)
+
+
+def roles_of(found: Sequence[DataFile], folder: Path) -> Study:
     top = Path(os.path.commonpath([file.path.parent for file in found]))
     bulk = bulk_of(found)
     has_own = len(found) > 1 and _holds_eems(bulk)
@@ -67,6 +70,7 @@ def _holds_eems(bulk: Sequence[DataFile]) -> bool:
 
 def _by_size(files: Sequence[DataFile], bulk: Sequence[DataFile], top: Path) -> list[StudyFile]:
     """A table of concentrations or a list of names is far smaller than the measurements beside it."""
+    bulk = [*bulk, *small_ones_like(bulk, files)]
     plain = {file.name for file in bulk if file.member or not is_named(file, top, BLANK_WORDS)}
     samples = plain or {file.name for file in bulk}
     return [

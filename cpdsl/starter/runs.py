@@ -30,7 +30,7 @@ def with_runs_told_apart(study: Study, top: Path) -> Study:
         if "time" in (layout := layout_of(study.loaded[0], is_one_of_many=True)).modes:
             # A blank's peaks would be taken off the samples' wherever they meet, with no spectrum to object.
             study = _with_blank_runs(study, top, FileRole.BLANK if len(layout.modes) > 2 else FileRole.SAMPLE)
-            return _with_one_channel(study) if layout.channel else study
+        return _with_one_channel(study) if layout.channel else study
     return study
 
 
@@ -49,8 +49,8 @@ def _with_one_channel(study: Study) -> Study:
     """The one that most runs have. A zip is read only as a whole."""
     runs = [each.file for each in study.having(FileRole.SAMPLE, FileRole.BLANK) if not each.file.member]
     channels = {file.name: layout_of(file, is_one_of_many=True).channel for file in runs}
-    usual = max(channels.values(), key=list(channels.values()).count, default="")
-    others = [name for name, channel in channels.items() if channel != usual]
+    usual = max(filter(None, channels.values()), key=list(channels.values()).count, default="")
+    others = [name for name, channel in channels.items() if channel not in (usual, "")]
     return study.with_role(others, FileRole.OTHER_CHANNEL, f"most runs are of {usual}")
 
 
@@ -86,7 +86,7 @@ def model_runs(draft: Draft, data: Dataset, are_runs: bool) -> None:
     is_whole = peak is not None and len(times) > max(
         LONGEST_INTERVAL, 0 if is_traces else peak[1] / _WIDEST_PEAK
     )
-    if is_traces and not peak and data.ragged_mode is None:  # of reactions: a matrix of samples by time
+    if is_traces and not peak:  # of reactions: a matrix of samples by time
         draft.modes.pop()
         return
     has_slices = draft.modes[0] == "sample" and len(draft.modes) == 3
@@ -156,7 +156,10 @@ def _tallest_peak(data: Dataset, mode: int) -> tuple[int, float] | None:
     block = read_slab(data.values, slice(0, data.shape[0] if mode == 0 else 8))
     block = np.abs(block) if np.iscomplexobj(block) else block
     others = tuple(other for other in range(block.ndim) if other != mode)
-    total = np.nansum(block, axis=others)[: np.isfinite(block).any(axis=others).nonzero()[0][-1] + 1]
+    is_scanned = np.isfinite(block).any(axis=others)
+    if mode == data.ragged_mode:  # where a run has ended, the sum would fall
+        block = _continued(block, mode)
+    total = np.nansum(block, axis=others)[: is_scanned.nonzero()[0][-1] + 1]
     if len(total) < 5:
         return None
     least = max(0.05 * np.ptp(total), _least_prominence(total))
@@ -165,3 +168,9 @@ def _tallest_peak(data: Dataset, mode: int) -> tuple[int, float] | None:
         return None
     tallest = np.argsort(-found["prominences"])[:5]
     return int(scans[tallest[0]]), float(np.median(found["widths"][tallest]))
+
+
+def _continued(block: np.ndarray, mode: int) -> np.ndarray:
+    """Each gap along the mode takes the value before it."""
+    places = np.where(np.isfinite(block), np.indices(block.shape, sparse=True)[mode], 0)
+    return np.take_along_axis(block, np.maximum.accumulate(places, axis=mode), mode)

@@ -58,7 +58,9 @@ def oddity(term: ir.Term, result: Result) -> str:
         np.abs(np.asarray(result[term.factor_names[mode]])) for mode in (roles.emission, roles.excitation)
     )
     spectra, loadings = unit_columns(spectra[~np.isnan(spectra).any(axis=1)].T), np.nan_to_num(loadings)
-    if np.linalg.norm(spectra - fit_unimodal(spectra), axis=1).max() > RAGGED:
+    floors = np.quantile(spectra, 0.1, axis=1, keepdims=True)  # stray light's plateau would pass for one peak
+    bands = unit_columns((spectra - floors).clip(0))
+    if np.linalg.norm(bands - fit_unimodal(bands), axis=1).max() > RAGGED:
         return "an emission spectrum is ragged, or has several peaks"
     is_faint, alike = np.less(figures.component_variance, FAINT), spectra @ spectra.T
     if (np.triu(alike, 1) > np.where(is_faint | is_faint[:, None], SHADOW, SAME_EMISSION)).any():

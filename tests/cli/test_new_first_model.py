@@ -179,3 +179,10 @@ def test_of_several_keyed_tables_the_largest_is_fitted():
         Path(f"study/{name}.csv").write_text("\n".join([f"subject,day,{columns}", *rows]))
     draft, data = drafted()
     assert data.shape == (8, 3, 4) and draft.rank == "auto"
+
+
+def test_a_flat_background_is_no_fluorophore():
+    floor = np.outer(1 + 0.06 * np.sin(EM / 9), bell(EX, 250, 14))
+    save_study(eem(each[:2]) + each[2] / 8 * floor for each in amounts(12, 3))
+    draft, _ = drafted()
+    assert draft.rank == 2 or "doubtful-spectra" in warned_by_fit()

@@ -185,6 +185,13 @@ def test_a_sample_without_absorbance_is_named_and_the_others_are_corrected(name)
     assert [(found.code, "s7" in found.message) for found in draft.warnings] == [("sample-left-out", True)]
 
 
+def test_absorbance_pairs_by_an_ending_of_its_own_where_a_sample_is_named_otherwise():
+    study("s{} 5mg.csv", "blank.csv", "s{} 5mg_Abs.csv")
+    save("tap.csv", signal(0) + WATER)
+    Path("study/tap_Abs.csv").write_text("aborted")
+    assert_signal(drafted()[2])
+
+
 def test_a_sample_without_a_dilution_is_named_and_the_others_are_undiluted():
     study(made=lambda n: signal(n) / (n + 1))
     save("s7.csv", signal(0))

@@ -153,3 +153,51 @@ def test_spectra_of_another_range_are_named():
     for name, start in (("a", 200), ("b", 200), ("c", 280)):
         save(f"{name}.txt", np.hanning(100), start + np.arange(100))
     assert drafted()[0].warnings[0].message.endswith("used: c.")
+
+
+def test_reactions_of_unequal_length_are_no_chromatograms():
+    for number, size in enumerate([1200, 900, 1000]):
+        times = TIMES[:size] * (1 + number / 8)
+        save(f"r{number}.txt", (number + 1) * -np.expm1(-times / 3), times)
+    _, data = drafted()
+    assert_allclose(data.values[:, 600], np.arange(1, 4) * -np.expm1(-2), rtol=1e-3)
+
+
+def test_a_table_that_joins_the_runs_gives_way_to_their_files():
+    for number, areas in enumerate(AREAS):
+        save(f"r{number}.txt", trace(areas))
+    rows = (f"{time},1.5,UV,run {run}" for run in "abcd" for time in TIMES)
+    Path("runs/all.csv").write_text("\n".join(["Time,Signal,Channel,Sample", *rows]))
+    draft, data = drafted()
+    assert data.shape == (4, 1200, 1) and ["all.csv" in each.message for each in draft.warnings] == [True]
+
+
+def test_a_run_without_the_long_tables_of_the_others_is_a_sample():
+    for number, areas in enumerate(AREAS):
+        header = "[Header]\n" + ("Remark\t" + "x" * 900 + "\n") * 400 * bool(number)
+        save(f"r{number}.txt", trace(areas), header=header + "[LC Chromatogram(A)]\nR.Time (min)\tIntensity")
+    assert drafted()[1].shape == (4, 1200, 1)
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_the_dark_end_of_spectra_is_cropped_and_sharp_bands_are_not(noise):
+    at, rng = np.arange(200.0, 600), np.random.default_rng(0)
+    bands = np.exp(-(((at - 220) / 30) ** 2)) * (1.3 + np.cos(at))
+    for number in range(5):
+        values = (number + 1) * bands / 5 + rng.normal(0, 0.001 + noise * (at > 570))
+        save(f"s{number}.txt", values, at, "nm\tAbs")
+    kept = drafted()[1].axes[1].values
+    assert kept[0] == 200 and (560 < kept[-1] <= 570 if noise else kept[-1] == 599)
+
+
+def test_transmittance_is_not_fitted_with_absorbance():
+    at = np.arange(300.0, 500, 2)
+    for number in range(3):
+        values = (number + 1) * np.exp(-(((at - 400) / 30) ** 2))
+        save(f"a{number}.txt", values, at, "nm\tA")
+        save(f"t{number}.txt", 100 * 10**-values, at, "nm\t%T")
+    first = Path("runs/a0.txt")
+    first.write_text(first.read_text().replace("\t1.00000", "\tXXX.XXX"))
+    draft, data = drafted()
+    assert data.axes[0].names() == ("a0", "a1", "a2") and "t0" in draft.warnings[0].message
+    assert np.isnan(data.values).sum() == 1

@@ -101,6 +101,9 @@ def _by_name(state: PipelineState, partners: Partners, role: LogRole) -> tuple[l
             if all(found := stems.find_each([name[:-length] for name in names])):
                 yield found, "by name"
         yield NameIndex(_without_ending(partners.labels)).find_each(_without_ending(names)), "by name"
+        # Or only the partners have an ending of their own: s1 5mg, s1 5mg_Abs.
+        for length in range(1, len(_shared_ending(partners.labels)) + 1):
+            yield NameIndex([label[:-length] for label in partners.labels]).find_each(names), "by name"
         # Blanks are numbered by themselves, but absorb7 is the spectrum of eem7.
         found = NameIndex(_without_start(partners.labels)).find_each(_without_start(names))
         if not role.may_be_shared and 2 * sum(map(bool, found)) > len(found):

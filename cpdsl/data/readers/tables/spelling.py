@@ -9,7 +9,8 @@ import numpy as np
 
 from cpdsl.data.readers.context import LoadRequest, offering
 
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "<na>", "--"}  # the last is Origin's
+# The last two are Origin's, and what Thermo's photometers write beyond their range.
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "<na>", "--", "xxx.xxx"}
 _TYPED = str.maketrans("−–", "--", " \u00a0\u202f\u2009'’")  # minus signs, and spaces between thousands
 _NUMBER = re.compile(r"[-+−–]?(?:\d{1,3}(?:[ \u00a0\u202f\u2009'’]\d{3})+|\d*)[\d.,]*(?:[eE][-+−]?\d+)?")
 _GROUPED = {
