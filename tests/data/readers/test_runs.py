@@ -182,6 +182,14 @@ def test_the_modes_pick_the_signal_of_an_agilent_folder(load, write, tmp_path):
     assert load("*.D", "run time mz").values.tolist() == [BINNED]
 
 
+def test_an_agilent_run_that_counts_its_scans_only_once(load, tmp_path):
+    write_agilent(path := tmp_path / "data.ms")
+    content = bytearray(path.read_bytes())
+    content[4:22], content[0x118:0x11A], content[0x142:0x144] = b"\21GC / MS DATA FILE", b"\0\3", bytes(2)
+    path.write_bytes(content)
+    assert load("*.ms", "run time mz").values.tolist() == [BINNED]
+
+
 def test_an_andi_trace_keeps_its_unit_of_time(load, refused, tmp_path):
     for unit in ("seconds", "minutes"):
         with netcdf_file(tmp_path / f"{unit}.cdf", "w") as file:

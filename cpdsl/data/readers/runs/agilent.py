@@ -1,5 +1,8 @@
 """The signals in an Agilent .D folder, through rainbow."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 
 from cpdsl.data.readers.context import LoadRequest
@@ -13,8 +16,9 @@ _FINE = 0.1  # rainbow rounds masses; this keeps the edges between whole ones ou
 def read_agilent(file: DataFile, request: LoadRequest) -> Labelled:
     from rainbow.agilent.chemstation import parse_file
 
-    with file.on_disk() as path:
-        signal = parse_file(str(path), display_precision=1, bin_width=_FINE)
+    with file.on_disk() as path, TemporaryDirectory() as scratch:
+        readable = _with_scan_count(path, Path(scratch)) if file.suffix == ".ms" else path
+        signal = parse_file(str(readable), display_precision=1, bin_width=_FINE)
     if signal is None:
         raise ValueError("it is no ChemStation signal that rainbow knows")
     minutes, values = np.asarray(signal.xlabels, dtype=float), signal.data
@@ -28,3 +32,13 @@ def read_agilent(file: DataFile, request: LoadRequest) -> Labelled:
         return Labelled(file.name, values.astype(float).ravel(), (time,), ("time",)).noted("Agilent trace")
     axes = (time, axis_of(signal.ylabels, "nm"))
     return Labelled(file.name, values.astype(float), axes, ("time", "wavelength")).noted("Agilent run")
+
+
+def _with_scan_count(path: Path, scratch: Path) -> Path:
+    """Some GC-MS files leave the header's second count of scans empty, and rainbow reads only that."""
+    with path.open("rb") as stream:
+        head = stream.read(0x144)
+        if not head.startswith(b"GC / MS", 5) or head[0x142:] != bytes(2):
+            return path
+        (scratch / path.name).write_bytes(head[:0x142] + head[0x118:0x11A][::-1] + stream.read())
+    return scratch / path.name
