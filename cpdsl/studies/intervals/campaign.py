@@ -29,6 +29,7 @@ class Detector:
     is_smooth: bool  # its spectra are bands, not lines
     top: float  # the tallest signal, near which it may have ceased to be linear
     skew: float  # as in `scanning`
+    is_trace: bool = False  # it has one channel
 
     @property
     def evidence(self) -> float:
@@ -129,7 +130,9 @@ class Campaign:
         is_smooth = np.abs(np.diff(rises, 2)).sum() < 0.3 * rises.sum()
         peaks = [] if is_smooth else list(scanning.tallest_peaks(runs, width))
         skew, gain = scanning.skew_of(peaks), scanning.gain_in(peaks, width, noise.gain)
-        return noise, Detector(width, gain, float(redundancy), bool(is_smooth), float(top), skew)
+        return noise, Detector(
+            width, gain, float(redundancy), bool(is_smooth), float(top), skew, self.channels == 1
+        )
 
     def _survey(self, run: int, nearest: np.ndarray) -> np.ndarray:
         """Keeps a run, and gives by how many standard deviations each cell is beyond chance."""

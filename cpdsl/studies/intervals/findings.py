@@ -63,7 +63,8 @@ def findings_of(model: ir.Model, campaign: Campaign, pieces: Sequence[Piece], pe
         remedy = "tables/peaks.csv says why."
         found.append(Finding("poor-compounds", message, remedy, tensor=name, components=tuple(poor)))
     if pairs := _moved(campaign, peaks):
-        message = f"Compounds {listed(pairs)} have one spectrum, and never occur in the same run."
+        likeness = "have one spectrum" if campaign.channels > 1 else "elute close together"
+        message = f"Compounds {listed(pairs)} {likeness}, and never occur in the same run."
         remedy = "Each pair may be one compound that moved further than the drift did. Then add their areas."
         found.append(Finding("moved-compound", message, remedy, tensor=name))
     if left := leftovers(campaign, pieces, peaks):

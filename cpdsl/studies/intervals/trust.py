@@ -35,6 +35,7 @@ DOUBTS = {
     "saturated": False,
     "mostly extrapolated": True,
     "cut off": True,
+    "may be two compounds": True,
     "broad": False,
     "area too high": False,
     "spectrum varies": False,
@@ -143,6 +144,13 @@ class Standing:
         return any(e.sum() > own.sum() and cosine(e, own) > ALIKE for e in map(outline, self.components))
 
 
+def _wanders(profiles: np.ndarray, ratios: np.ndarray, window: Window) -> bool:
+    """Its apex, beyond the drift, by more than its width. Only a spectrum could vouch for so much."""
+    heights = profiles.max(axis=1)
+    apexes = profiles[(ratios > _SHOWN) & (heights > _HIDDEN * heights.max())].argmax(axis=1)
+    return bool(apexes.size and np.ptp(apexes) > max(width_of(profiles), window.detector.width))
+
+
 def judged(number: int, standing: Standing, residual: np.ndarray, doubts: Sequence[str]) -> Compound:
     """`doubts` are those that its fit has raised. Its spectrum is over the window's channels."""
     window, own = standing.window, standing.components[number]
@@ -165,6 +173,7 @@ def judged(number: int, standing: Standing, residual: np.ndarray, doubts: Sequen
         "saturated": bool(window.is_saturated[places][:, is_core].any()),
         "mostly extrapolated": 2 * unseen > cells.sum(),
         "cut off": max(shape[0], shape[-1]) > 0.2 * shape.max(),
+        "may be two compounds": window.detector.is_trace and _wanders(own.profiles, ratios, window),
         "broad": width_of(own.profiles) > BROAD * window.detector.width,
     }
     said = tuple(doubt for doubt in DOUBTS if raised.get(doubt) or doubt in doubts)
