@@ -20,7 +20,7 @@ from cpdsl.starter.fluorescence import is_eem_study, prepare_eems
 from cpdsl.starter.layout import EEM_MODES, Layout, has_keys, layout_of, unlike_most
 from cpdsl.starter.patterns import pairing_wildcards, spelling
 from cpdsl.starter.recognition import recognise, roles_of, sample_names
-from cpdsl.starter.runs import model_runs, of_other_methods, subtract_blank_runs
+from cpdsl.starter.runs import model_runs, of_other_methods, subtract_blank_runs, with_clearest_signal
 from cpdsl.starter.spectra import crop_noisy_ends
 from cpdsl.starter.study import FileRole, Study
 from cpdsl.starter.telling import ask_for_wavelengths, tell_of_choices, tell_of_lookalikes, tell_roles
@@ -60,9 +60,10 @@ def draft_model(study: Study, name: str, runtime: Runtime | None = None) -> tupl
             return _draft_of_rest(study, rest, name, runtime, refusal)
         else:
             raise
-    if not draft.may_scan and (others := of_other_methods(study, data)):
+    while not draft.may_scan and (others := [f for f in of_other_methods(study, data) if f not in strays]):
+        strays += others
         reason = "it was scanned at another rate, and so by another method"
-        draft, data = _loading_without(study, name, [*strays, *others], reason)
+        draft, data = _loading_without(study, name, strays, reason)
     _complete(draft, data)
     model = runnable(draft, study.folder)
     if is_eem_study(draft, data):
@@ -116,6 +117,7 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
     layout = Layout(EEM_MODES, given) if given else layout_of(samples[0], len(samples) > 1)
     if len(layout.modes) > 3 and 1 < len(samples) <= 3 and _holds_data_sets(study):
         return _loading(_largest_alone(study), name)
+    layout = with_clearest_signal(layout, samples)
     file, paths = _paths(study)
     is_traces = layout.modes == ["sample", "time"] and len(samples) > 1
     options = layout.options | ({"split_names": "_"} if _is_split(study) else {})

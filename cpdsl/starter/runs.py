@@ -1,17 +1,21 @@
 """Chromatographic runs: their blanks, and the model for whole runs or for one stretch of them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cpdsl.constraints.shifted import can_shift
+from cpdsl.data.readers.context import Context, LoadRequest
 from cpdsl.data.readers.files import DataFile
+from cpdsl.data.readers.formats import read_tables
 from cpdsl.dataset import Dataset, read_slab
 from cpdsl.errors import CpdslError
 from cpdsl.starter.draft import Draft, DraftLine, written
 from cpdsl.starter.file_names import BLANK_WORDS, is_named
-from cpdsl.starter.layout import layout_of
+from cpdsl.starter.layout import Layout, layout_of
 from cpdsl.starter.patterns import spelling
 from cpdsl.starter.study import FileRole, Study
 from cpdsl.studies.intervals.background import peak_width
@@ -22,6 +26,7 @@ LONGEST_INTERVAL = 200  # scans; a longer stretch of a chromatogram holds too ma
 _WIDEST_PEAK = 1 / 15  # of a whole run, at half height
 _ENOUGH_SCANS = 15  # across a usual peak at half height; more only cost time
 _SOLVENT = 50  # times the tallest compound; taller still, it would hide the small ones
+_CLEARER = 10  # times the peaks of an earlier detector, over its ripple, for a later one to be taken
 _BLANK_RUN_WORDS = f"{BLANK_WORDS}|grad(ient)?|solvent"
 
 
@@ -54,6 +59,31 @@ def _with_one_channel(study: Study) -> Study:
     return study.with_role(others, FileRole.OTHER_CHANNEL, f"most runs are of {usual}")
 
 
+def with_clearest_signal(layout: Layout, files: Sequence[DataFile]) -> Layout:
+    """A detector that was not in use still writes its noise, and may come first in the file."""
+    if layout.modes != ["sample", "time"] or layout.options.get("variable") not in layout.signals:
+        return layout
+
+    def clarity(signal: str) -> float:
+        request = LoadRequest(Context(Path()), options=layout.options | {"variable": signal})
+        with suppress(CpdslError):
+            traces = (read_tables(file, None, request)[0].array for file in files[:: -(-len(files) // 5)])
+            return float(np.median([_peak_over_ripple(trace[:, -1]) for trace in traces]))
+        return 0
+
+    clarities = {signal: clarity(signal) for signal in layout.signals}
+    best = next(signal for signal in clarities if clarities[signal] >= max(clarities.values()) / _CLEARER)
+    signals = tuple(dict.fromkeys([best, *layout.signals]))
+    return replace(layout, options=layout.options | {"variable": best}, signals=signals)
+
+
+def _peak_over_ripple(trace: np.ndarray) -> float:
+    from scipy.signal import find_peaks
+
+    heights = find_peaks(trace[np.isfinite(trace)], prominence=0)[1]["prominences"]
+    return float(heights.max() / np.quantile(heights, 0.25)) if len(heights) else 0
+
+
 def subtract_blank_runs(study: Study, draft: Draft, path: str | list[str]) -> None:
     """Where they lie among the samples, one pattern for all also takes in the runs that come later."""
     blanks = [each.file for each in study.having(FileRole.BLANK)]
@@ -71,7 +101,11 @@ def of_other_methods(study: Study, data: Dataset) -> list[DataFile]:
         return []
     steps = np.array([np.median(np.diff(axis.positions)) for axis in data.slice_axes])
     alike = np.abs(steps / steps[:, None] - 1) <= LIKE_STEPS
-    is_usual = dict(zip(data.axes[0].names(), alike[alike.sum(axis=1).argmax()], strict=True))
+    commonest = alike[alike.sum(axis=1).argmax()]
+    if commonest.all():  # two may be near a third, and yet too far apart for the axis that the fit takes
+        times = data.axes[data.ragged_mode or 1].positions
+        commonest = np.abs(steps / np.median(np.diff(times)) - 1) <= LIKE_STEPS
+    is_usual = dict(zip(data.axes[0].names(), commonest, strict=True))
     return [file for file in study.loaded if not is_usual.get(file.label, True)]
 
 

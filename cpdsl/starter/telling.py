@@ -5,6 +5,7 @@ import re
 from cpdsl.data.readers.files import DataFile
 from cpdsl.starter.draft import Draft
 from cpdsl.starter.file_names import BLANK_WORDS, is_named
+from cpdsl.starter.finding import is_run
 from cpdsl.starter.layout import Layout
 from cpdsl.starter.study import FileRole, Study
 from cpdsl.wording import counted, listing
@@ -32,6 +33,11 @@ def tell_of_lookalikes(study: Study, draft: Draft) -> None:
         )
         draft.warn("not-applied", message, "Unless the instrument has done so, add subtract_blank.")
     alike = [f for f in unused if f.suffix == first.suffix and f.size > first.size / 2 and f not in blanks]
+    if stubs := [
+        f.label for f in unused if is_run(f) and f.suffix == first.suffix and f not in alike + blanks
+    ]:
+        message = f"Left out, as it is far smaller than the other runs: {listing(dict.fromkeys(stubs), 3)}."
+        draft.warn("sample-left-out", message, "It may have been stopped early. If it is a sample, add it.")
     if apart := [file.label for file in alike if len(file.path.parts) != len(first.path.parts)]:
         message = f"Left out, as it lies in another folder than most samples: {listing(apart, 3)}."
         draft.warn("sample-left-out", message, "If it is a sample, add it to the files.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from data.readers.test_runs import write_andi
 
 import cpdsl
 from cpdsl import starter
@@ -176,6 +177,20 @@ def test_runs_of_another_method_are_left_out_and_named():
     write_runs(["slow1", "slow2"], 3 * TIMES[:280], PEAKS[:280])
     draft, model = starter.from_data("runs", Path("m.cpd"))
     assert model.terms[0].data.shape == (3, 300, 6) and "slow1, slow2" in draft.warnings[0].message
+
+
+def test_runs_near_a_third_but_far_from_each_other_give_a_model_that_fits():
+    for name, rate, size in [("a", 1, 300), ("b", 1.06, 280), ("c", 1.12, 260)]:
+        write_runs([name], rate * TIMES[:size], PEAKS[:size])
+    starter.from_data("runs", Path("m.cpd"))
+    assert len(cpdsl.load("m.cpd").fit()["A"]) > 1
+
+
+def test_a_run_that_was_stopped_early_is_named():
+    Path("runs").mkdir()
+    for name, scans in [("a", 900), ("b", 900), ("stopped", 20)]:
+        write_andi(Path(f"runs/{name}.cdf"), {time: [(57.0, 9), (71.0, time % 7)] for time in range(scans)})
+    assert "stopped" in starter.from_data("runs/*.cdf", Path("m.cpd"))[0].warnings[0].message
 
 
 def test_a_series_of_runs_outweighs_one_large_run():

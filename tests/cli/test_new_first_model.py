@@ -186,3 +186,10 @@ def test_a_flat_background_is_no_fluorophore():
     save_study(eem(each[:2]) + each[2] / 8 * floor for each in amounts(12, 3))
     draft, _ = drafted()
     assert draft.rank == 2 or "doubtful-spectra" in warned_by_fit()
+
+
+def test_a_background_of_two_bands_is_not_mixed_into_the_fluorophore():
+    cell = np.outer(bell(EM, 320, 12) + bell(EM, 430, 25), bell(EX, 255, 15))
+    save_study(eem(each) + 60 * cell for each in amounts(8, 1))
+    draft, _ = drafted()
+    assert draft.rank == 2 and draft.warnings

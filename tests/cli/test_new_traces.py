@@ -112,6 +112,26 @@ def test_of_two_detectors_in_one_table_the_first_is_fitted():
     assert "UV 260, RI" in draft.warnings[0].message and data.axes[1].unit == "min"
 
 
+def test_a_first_detector_of_mere_noise_is_passed_over():
+    for number, areas in enumerate(AREAS):
+        signals = {"UV": 90 * trace(0 * areas, seed=number), "RI": trace(areas)}
+        rows = [
+            f"{t:g},{y:.4f},{name}" for name in signals for t, y in zip(TIMES, signals[name], strict=True)
+        ]
+        Path(f"runs/r{number}.csv").write_text("\n".join(["Minutes,Intensity,Detector", *rows]))
+    draft, _ = drafted()
+    assert draft.options["variable"] == "RI" and "RI, UV" in draft.warnings[0].message
+
+
+def test_two_standards_that_elute_close_together_are_not_one_trusted_compound():
+    for number, (apex, area) in enumerate([(5, 9), (5, 6), (5, 2), (5.22, 7), (5.2, 4), (5.12, 2)]):
+        save(f"r{number}.txt", trace(np.array([area]), apexes=np.array([apex]), seed=number))
+    drafted()
+    cpdsl.load("m.cpd").fit().save("m.result")
+    _, *peaks = Path("m.result/tables/peaks.csv").read_text().splitlines()
+    assert len(peaks) == 1 and "may be two compounds" in peaks[0] and "poor" in peaks[0]
+
+
 def test_spectra_of_another_ending_on_a_detectors_pixels():
     pixels = 200 + np.arange(300) * 0.371 + np.arange(300) ** 2 * 1e-3
     for number in range(1, 4):

@@ -197,8 +197,8 @@ def _persistent_strays(attempts: Sequence[Attempt]) -> set[str]:
 def _distance_from_sound(attempt: Attempt) -> tuple[bool, bool, bool, int]:
     """Spectra that make sense come first, then a model near to trilinear, then the most components."""
     return (
-        not attempt.codes <= TOO_FEW | MENDABLE,
-        bool(attempt.oddity),
+        not attempt.codes <= TOO_FEW | MENDABLE | {"two-bands"},
+        bool(attempt.oddity) or "two-bands" in attempt.codes,
         not attempt.is_trilinear,
         -attempt.rank,
     )
