@@ -118,6 +118,7 @@ class Thresholds:
 
     # Baselines
     baseline_sweeps: int = 30  # for a baseline to follow given components, which is a power iteration
+    fillings: int = 60  # rounds of a bilinear fit that fills the gaps before a rough baseline is drawn
     held_rounds: int = 4  # searches over the baseline of the best fit so far, until one leaves it as it is
     pedestal: float = 0.01  # of a profile's area; less is left where least squares put it
     levellings: int = 3  # without its pedestal a profile meets its bounds again, which can raise another

@@ -6,6 +6,7 @@ Such starts confirm a fit only if letting go of the baseline leaves their compon
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from cpdsl import engine
 from cpdsl.engine import Outcome
@@ -34,14 +35,13 @@ class BaselineSearch:
     def _search(self, best: Outcome | None) -> Outcome:
         if best is None:
             best, is_alike = self._held(None)
-            if not (best.interrupted or (best.converged and (is_alike or self._leaves_only_noise(best)))):
-                # Peaks may leave no floor. Starts that held what came of that would only agree with it.
-                brief = _brief(self.plan)
-                brief = replace(brief, search=replace(brief.search, refiners=()))
-                rival = engine.run(brief, self.next_runtime())
-                self.stages.update(rival.stages)
+            # Peaks may leave no floor. Starts that held what came of that would only agree with it.
+            for challenge in (partial(self._held, None, by_spectra=True), self._whole):
+                if best.interrupted or (best.converged and (is_alike or self._leaves_only_noise(best))):
+                    break
+                rival, has_stayed = challenge()
                 if is_alike := _least(rival) <= _least(best) * (1 + LIMITS.same_cost):
-                    best = rival
+                    best, is_alike = rival, has_stayed
                 best = replace(best, interrupted=rival.interrupted)
             if best.interrupted or (is_alike and self._is_confirmed(best)):
                 return best
@@ -56,8 +56,13 @@ class BaselineSearch:
         if best.interrupted:
             return best
         # Starts on the whole model may beat a fit, but they seldom reach it.
-        plan = _one_round(self.plan) if self._leaves_only_noise(best) else self.plan
-        return engine.run(plan, self.next_runtime(), best)
+        return engine.run(_one_round(self.plan), self.next_runtime(), best)
+
+    def _whole(self) -> tuple[Outcome, bool]:
+        brief = _brief(self.plan)
+        outcome = engine.run(replace(brief, search=replace(brief.search, refiners=())), self.next_runtime())
+        self.stages.update(outcome.stages)
+        return outcome, True
 
     def _leaves_only_noise(self, outcome: Outcome) -> bool:
         """Along the baselines, within three standard errors. No other fit could then explain more."""
@@ -77,12 +82,14 @@ class BaselineSearch:
         has_stalled = outcome.objective * (1 + LIMITS.idle_share) < outcome.starts.cost.min()
         return outcome.converged and is_settled and not has_stalled
 
-    def _held(self, fit: Outcome | None) -> tuple[Outcome, bool]:
+    def _held(self, fit: Outcome | None, by_spectra: bool = False) -> tuple[Outcome, bool]:
         """Over that fit's baseline, or else briefly over the floor. Also says whether the components
         stayed.
         """
         runtime, plan = self.next_runtime(), self.plan
-        model = without_baselines(self.model, self.lowered.unknowns(fit.variables) if fit else None)
+        model = without_baselines(
+            self.model, self.lowered.unknowns(fit.variables) if fit else None, by_spectra
+        )
         held = lower(model, runtime.memory, self.tuned).plan
         checks = tuple(name for name in held.search.checks if name in plan.search.checks)
         tolerance = max(plan.search.tolerance, LIMITS.provisional)
