@@ -24,6 +24,13 @@ def _runtime(memory: MemorySize, client: Any, progress: Callable[[Progress], Non
     return Runtime(limit, None if client is None else Cluster(client), progress)
 
 
+def _by_name(**arguments: object) -> None:
+    for name, given in arguments.items():
+        if not isinstance(given, Mapping | None):
+            example = '{"X": values}' if name == "data" else '{"R": 4}'
+            raise TypeError(f"`{name}` takes a dict such as {example}, not {type(given).__name__}.")
+
+
 class Result(result.Result):
     """A fitted model. `result["A"]` gives any named matrix, and `result.summary` the dict of summary.json."""
 
@@ -41,6 +48,7 @@ class Result(result.Result):
 
     def predict(self, data: Mapping[str, Any], *, memory: MemorySize = None, client: Any = None) -> "Result":
         """The scores of new samples, from the stored preparation and loadings."""
+        _by_name(data=data)
         return Result.of(studies.predict(self, data, _runtime(memory, client)))
 
 
@@ -53,6 +61,7 @@ class Model:
     _cache: ReadCache = field(default_factory=ReadCache, repr=False, compare=False)
 
     def _workspace(self, data: Data, params: Params) -> Workspace:
+        _by_name(data=data, params=params)
         return Workspace(pipeline.Job(self.file, self.folder, params or {}, data or {}), self._cache)
 
     def check(self, data: Data = None, params: Params = None) -> tuple[Diagnostic, ...]:

@@ -214,6 +214,7 @@ def _stages(
             and not all(block.sign for block in blocks if block.slices == 1),
             "redraw_each": is_random and starts > 1 and not is_multiset,
             "redraw_weakest": is_random,
+            "restore_order": is_random and is_shifted and starts > 1,
             "swap_atoms": "pursuit" in updates and not given,
         },
         "finishers": {

@@ -10,8 +10,9 @@ STAGES: dict[str, tuple[str, str]] = {
     ),
     "rough_baseline": (
         "The starts run on the data less a baseline through the rows that have no peak. The best are then "
-        "fitted together with the baseline. If that changes their fit, more starts run on the whole "
-        "model unless the residuals are white, and then on the data less the best fit's baseline.",
+        "fitted together with the baseline. If that changes their fit, more starts run over a second "
+        "guess and on the whole model, unless the residuals are white, and then on the data less the "
+        "best fit's baseline.",
         "Random starts would spend components on the baseline.",
     ),
     "chi_square": (
@@ -130,6 +131,11 @@ STAGES: dict[str, tuple[str, str]] = {
         f"If scores of the other sign would remove over {LIMITS.idle_share:.0%} of a start's cost, they "
         "take it, and the other starts begin anew at random.",
         "The starts have positive scores, and a sweep seldom takes one through zero.",
+    ),
+    "restore_order": (
+        "If peaks do not come in the same order in all slices, the best start meets rivals: itself with "
+        "each peak at its usual place or one component drawn again, and random starts.",
+        "Compounds with like spectra can take each other's peaks, and no sweep moves them back.",
     ),
     "redraw_each": (
         "If starts agree on the best cost but not on the components, each component of the best (up to "

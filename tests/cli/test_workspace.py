@@ -140,3 +140,9 @@ def test_saving_the_model_loses_no_change_from_outside(workspace):
     with pytest.raises(cpdsl.CpdslError, match="changed by another program"):
         workspace.save_model(edited)
     assert Path("m.cpd").read_text() == "# theirs" and sorted(os.listdir()) == ["eems", "m.cpd"]
+
+
+@pytest.mark.parametrize("given", [np.ones((3, 4, 5)), range(1, 8), "eems/*.csv"])
+def test_data_without_a_name_say_what_is_wanted(given):
+    with pytest.raises(TypeError, match="`data` takes a dict"):
+        cpdsl.parse("tensor X(i, j, k)\nX ~ cp(A, B, C, rank=1)").fit(given)

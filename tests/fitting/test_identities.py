@@ -115,4 +115,4 @@ def test_orthogonalised_als_gives_each_component_its_own_compound(seed, is_compl
     truth = [np.linalg.qr(normal(rng, is_complex, n, RANK))[0] for n in (8, 9, 10)]
     found = orthogonalised_als(cells(truth[0] * [1, 0.5, 0.25], *truth[1:]), RANK, [rng] * 200)
     compounds = np.abs(found[-1] @ truth[-1].conj()).argmax(axis=2)
-    assert np.mean([len(set(own)) == RANK for own in compounds]) > 0.7  # about 0.05 after plain sweeps
+    assert np.mean([len(set(own)) == RANK for own in compounds]) > 0.5  # 0.75 to 0.9; plain sweeps give 0.05

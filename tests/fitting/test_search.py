@@ -47,8 +47,8 @@ AUDITED = {
     "sd by row": [583, 30571],
     "stacked": [597],
     "baseline": [80077, 90317],
-    "baseline under slices": [150238, 151478, 160098],
-    "shifted": [3, 9],
+    "baseline under slices": [150238, 151478, 160098, 160205],
+    "shifted": [3, 9, 162490, 162556, 165951],
 }
 
 

@@ -10,6 +10,7 @@ from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.atom_search import swap_atoms
 from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts
+from cpdsl.engine.search.elution_order import restore_order
 from cpdsl.engine.search.initialisers import (
     gevd,
     given_values,
@@ -34,6 +35,7 @@ STAGES: dict[str, Callable[[Batch, Starts], Starts]] = {
         relaxed_fit,
         reinitialise_dead,
         flip_signs,
+        restore_order,
         redraw_each,
         redraw_weakest,
         swap_atoms,

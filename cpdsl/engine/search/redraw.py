@@ -96,10 +96,21 @@ def _without(batch: Batch, starts: Starts, chosen: np.ndarray) -> Starts:
     )
 
 
-def _completed(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray, best: Starts) -> Starts:
+def with_each_redrawn(batch: Batch, start: Starts) -> Starts:
+    """A start for each component, which has yet to descend."""
+    picks = np.eye(sum(term.tensor.rank for term in batch.problem.cp_terms), dtype=bool)[: LIMITS.batch]
+    places = np.zeros(len(picks), int)
+    return _refilled(batch, _without(batch, start.take(places), picks), places, picks)
+
+
+def _refilled(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray) -> Starts:
     share = np.clip(np.nan_to_num(rest.cost / batch.problem.total), 1e-12, 1)
     drawn = random_state(batch.problem, [batch.generators[n] for n in places], share)
-    redrawn = Starts.fresh(_with_components(batch.problem, rest.state, drawn, chosen))
+    return Starts.fresh(_with_components(batch.problem, rest.state, drawn, chosen))
+
+
+def _completed(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray, best: Starts) -> Starts:
+    redrawn = _refilled(batch, rest, places, chosen)
     if not (best.converged[0] and may_follow(batch.problem)):
         return batch.descend(redrawn, best.cost[0])
     return batch.descend(Starts.join([redrawn, best])).take(np.arange(len(redrawn)))
