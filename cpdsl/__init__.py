@@ -8,7 +8,7 @@ from cpdsl.errors import CpdslError
 if TYPE_CHECKING:
     from cpdsl.api import Model, Result, compare, load, open_result, parse, verify
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["CpdslError", "Model", "Result", "compare", "load", "open_result", "parse", "verify"]
 
 
