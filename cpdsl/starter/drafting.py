@@ -119,7 +119,7 @@ def _loading(study: Study, name: str) -> tuple[Draft, Dataset]:
         return _loading(_largest_alone(study), name)
     layout = with_clearest_signal(layout, samples)
     file, paths = _paths(study)
-    is_traces = layout.modes == ["sample", "time"] and len(samples) > 1
+    is_traces = layout.modes == ["sample", "time"] and (len(samples) > 1 or layout.is_batch)
     options = layout.options | ({"split_names": "_"} if _is_split(study) else {})
     draft = Draft(name, file, layout.modes + ["channel"] * is_traces, options)
     tell_roles(study, draft)

@@ -35,6 +35,7 @@ class Layout:
     channel: str = ""  # that the file is of, where each has its own
     is_time_guessed: bool = False
     instrument: str = ""
+    is_batch: bool = False  # the file holds several samples, one after another
 
 
 def layout_of(source: DataFile, is_one_of_many: bool) -> Layout:
@@ -60,7 +61,8 @@ def layout_of(source: DataFile, is_one_of_many: bool) -> Layout:
     is_guess = is_one_of_many and sides != modes[1:] and sorted(sides) in (["time"], ["time", "wavelength"])
     if is_guess:
         modes, options = ["sample", *sorted(sides)], options | ({"rows": sides[0]} if sides[1:] else {})
-    return Layout(modes, options, signals, block.channel or _quantity(block), is_guess, block.instrument)
+    channel = block.channel or _quantity(block)
+    return Layout(modes, options, signals, channel, is_guess, block.instrument, len(blocks) > 1)
 
 
 def _quantity(block: Labelled) -> str:

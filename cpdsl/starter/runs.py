@@ -140,8 +140,11 @@ def model_runs(draft: Draft, data: Dataset, are_runs: bool) -> None:
                     f"leaves out the solvent's peak, which is over {_SOLVENT} times as tall as any after it"
                 )
                 draft.steps.append(DraftLine(f"crop(time={times[end]:.4g}..)", reason))
+            if is_traces:  # a series often begins with blanks
+                totals = _continued(read_slab(data.values, slice(0, data.shape[0])), 1)[..., 0]
+                totals = np.nan_to_num(totals[np.argsort(-np.ptp(np.nan_to_num(totals[:, end:]), axis=1))])
             if are_runs:
-                _average_scans(draft, totals[:, end:])
+                _average_scans(draft, totals[:, end:], is_traces)
             return
     elif has_slices:
         draft.constraints.append(parafac2)
@@ -153,8 +156,8 @@ def model_runs(draft: Draft, data: Dataset, are_runs: bool) -> None:
         draft.warn("not-applied", message, "For a table of all compounds, give each run a file of its own.")
 
 
-def _average_scans(draft: Draft, totals: np.ndarray) -> None:
-    width = peak_width(totals[:3])
+def _average_scans(draft: Draft, totals: np.ndarray, is_traces: bool) -> None:
+    width = peak_width(totals[:3], is_traces)
     if (count := int(width // _ENOUGH_SCANS)) > 1:
         draft.options["average_scans"] = count
         draft.remarks.append(

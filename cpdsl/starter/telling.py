@@ -3,6 +3,7 @@
 import re
 
 from cpdsl.data.readers.files import DataFile
+from cpdsl.data.readers.instruments.chromatographs import TOTAL_IONS
 from cpdsl.starter.draft import Draft
 from cpdsl.starter.file_names import BLANK_WORDS, is_named
 from cpdsl.starter.finding import is_run
@@ -15,6 +16,10 @@ def tell_of_choices(layout: Layout, first: DataFile, draft: Draft) -> None:
     variable = layout.options.get("variable")
     if layout.is_time_guessed:
         draft.remarks.append("An axis of the files has no title. It starts near 0, and is taken as time.")
+    if layout.channel == TOTAL_IONS:
+        message = "LabSolutions' text has no mass spectrum for each scan, so the total ion current is fitted."
+        remedy = "To tell compounds apart by their spectra, export the runs as AIA (.cdf) or mzXML."
+        draft.warn("which-variable", message, remedy)
     if layout.signals:
         message = f"The runs hold {listing(layout.signals)}. Only the first is fitted."
         remedy = f"For another, change {'variable' if variable else 'the files'} in a copy of this model."

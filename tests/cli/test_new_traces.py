@@ -10,6 +10,7 @@ import cpdsl
 from cpdsl import starter
 from cpdsl.data.readers.bundles import signals_beside
 from cpdsl.starter.finding import files_in
+from cpdsl.studies.intervals.background import peak_width
 from cpdsl.studies.intervals.compounds import is_part
 from cpdsl.studies.intervals.drift import drift_of, sketch_of
 from cpdsl.studies.intervals.seeding import Component
@@ -130,6 +131,48 @@ def test_two_standards_that_elute_close_together_are_not_one_trusted_compound():
     cpdsl.load("m.cpd").fit().save("m.result")
     _, *peaks = Path("m.result/tables/peaks.csv").read_text().splitlines()
     assert len(peaks) == 1 and "may be two compounds" in peaks[0] and "poor" in peaks[0]
+
+
+def fitted_areas():
+    drafted()
+    cpdsl.load("m.cpd").fit().save("m.result")
+    return np.loadtxt("m.result/tables/areas.csv", str, delimiter=",", skiprows=1)[:, 1:].astype(float)
+
+
+def test_peaks_as_broad_as_those_of_size_exclusion_keep_their_areas():
+    for number, area in enumerate(amounts := 20 * AREAS[:, :1]):
+        void = trace(np.array([0.02]), apexes=np.array([2.0]), seed=number) - TIMES / 4
+        save(f"r{number}.txt", void + trace(area, apexes=np.array([7.0]), sd=0.4) - TIMES / 4)
+    assert_allclose(fitted_areas().max(axis=1), amounts[:, 0], rtol=0.02)
+
+
+def test_a_gradients_hump_does_not_set_the_width_of_the_peaks_on_it():
+    hump = 30 * np.exp(-(((TIMES - 5) / 1.2) ** 2) / 2)
+    runs = [trace(areas, seed=number) for number, areas in enumerate(AREAS)]
+    for height in (1, 3, 10):
+        totals = [run + height * hump for run in runs]
+        assert peak_width(totals, is_trace=True) == peak_width(totals)
+
+
+def test_a_labsolutions_batch_is_many_runs_and_its_total_ions_are_read():
+    def section(ion, values):
+        rows = "".join(f"{time:g}\t{value:.4f}\t1\n" for time, value in zip(TIMES, values, strict=True))
+        return (
+            f"[MS Chromatogram]\nm/z\t1-1 {ion}\nRet.Time\tAbsolute Intensity\tRelative Intensity\n{rows}\n"
+        )
+
+    runs = (
+        f"[Header]\nData File Name\tC:\\gc\\r{number}.qgd\n\n"
+        + section("TIC", trace(areas, seed=number))
+        + section("57.00", trace(areas / 9, seed=number))
+        + "[MS Spectrum]\nm/z\tAbsolute Intensity\n43.05\t12\n\n"
+        for number, areas in enumerate(AREAS)
+    )
+    Path("runs/batch.txt").write_text("".join(runs))
+    draft, data = drafted()
+    assert data.axes[0].names() == ("r0", "r1", "r2", "r3") and "intervals(time)" in draft.text()
+    assert_allclose(data.values[2, :, 0], trace(AREAS[2], seed=2), atol=1e-4)
+    assert "total ion current" in draft.warnings[0].message and "(57.00)" in draft.warnings[1].message
 
 
 def test_spectra_of_another_ending_on_a_detectors_pixels():

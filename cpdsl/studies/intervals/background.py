@@ -17,6 +17,9 @@ _RIPPLE, _BEND = 0.003, 2.0  # how far a smooth curve may miss: of the level, an
 _SMOOTHED = 30  # the most by which a detector's noise exceeds its jitter from cell to cell
 ABSORBANCE_RANGE = 5e-4  # of the tallest signal; below it a diode array, however quiet, shows mere ripples
 _TALLEST = 10  # peaks of each run, from which the width is taken
+LEAST_WIDTHS = 10  # of a run
+_NARROW, _BROAD = 1 / 40, 1 / 6  # of a run: the most smoothing under which peaks are sought
+_CHANGING = 0.25  # of its height: by how much a broad peak differs between runs, if it is no gradient
 _FLANK = 0.25  # of the higher flank of a peak: the least that the lower one has
 _COUNTS = 400  # below which equal values are chance
 _FWHM = 2.355
@@ -30,25 +33,41 @@ class Noise(NamedTuple):
         return np.maximum(self.floor.astype(level.dtype), self.gain * np.abs(level)) + self.gain**2
 
 
-def peak_width(totals: Iterable[np.ndarray]) -> float:
+def peak_width(totals: Iterable[np.ndarray], is_trace: bool = False) -> float:
     """The median over the tallest peaks. σ² times the curvature after Gaussian smoothing by σ is greatest
     where σ is √2 times the peak's own (Lindeberg 1998). A step is as curved at every σ, but has one flank.
+
+    A trace of size exclusion may hold nothing but peaks as broad as a gradient's hump. Unlike that hump,
+    they differ from run to run.
     """
-    heights, widths = [], []
-    for total in totals:
-        scales = np.geomspace(0.8, max(len(total) / 40, 8), 30)
-        smooth = np.array([_blurred(total, scale) for scale in scales])
-        response = -(scales**2)[:, None] * np.diff(smooth, 2)
-        scale, scan = np.nonzero((response == ndimage.maximum_filter(response, 5))[:-1])
-        sides = (scan + 1 + np.outer([-1, 1], np.ceil(2 * scales[scale]))).clip(0, len(total) - 1)
-        falls = smooth[scale, scan + 1] - smooth[scale, sides.astype(int)]
-        is_peak = falls.min(axis=0) > _FLANK * falls.max(axis=0)
-        scale, scan = scale[is_peak], scan[is_peak]
-        tallest = np.argsort(-response[scale, scan], kind="stable")[:_TALLEST]
-        heights += response[scale, scan][tallest].tolist()
-        widths += (_FWHM / np.sqrt(2) * scales[scale[tallest]]).tolist()
-    tall = [width for height, width in zip(heights, widths, strict=True) if height >= 0.03 * max(heights)]
-    return max(2.0, float(np.median(tall or [2.0])))
+    totals = list(totals)
+    heights, widths = np.hstack([_peaks(total, _NARROW) for total in totals])
+    width = max(2.0, float(np.median(widths[heights >= 0.03 * heights.max()])) if heights.size else 0)
+    if is_trace and len(totals) > 1:
+        shortest = min(map(len, totals))
+        shared = np.median([total[:shortest] for total in totals], axis=0)
+        tallest = np.hstack([_peaks(total, _BROAD)[:, :1] for total in totals])
+        changes = np.hstack([_peaks(np.abs(total[:shortest] - shared), _BROAD)[:, :1] for total in totals])
+        least = _CHANGING * tallest[0].max(initial=0)
+        if tallest.size and (changes[0] > least).any():
+            broad = min(float(np.median(peaks[1, peaks[0] >= least])) for peaks in (tallest, changes))
+            if broad > _FWHM / np.sqrt(2) * _NARROW * shortest:
+                return max(width, min(broad, shortest / (LEAST_WIDTHS + 1)))
+    return width
+
+
+def _peaks(total: np.ndarray, share: float) -> np.ndarray:
+    """The heights and the widths of the tallest, seen through a smoothing by up to this share of the run."""
+    scales = np.geomspace(0.8, max(len(total) * share, 8), 30)
+    smooth = np.array([_blurred(total, scale) for scale in scales])
+    response = -(scales**2)[:, None] * np.diff(smooth, 2)
+    scale, scan = np.nonzero((response == ndimage.maximum_filter(response, 5))[:-1])
+    sides = (scan + 1 + np.outer([-1, 1], np.ceil(2 * scales[scale]))).clip(0, len(total) - 1)
+    falls = smooth[scale, scan + 1] - smooth[scale, sides.astype(int)]
+    is_peak = falls.min(axis=0) > _FLANK * falls.max(axis=0)
+    scale, scan = scale[is_peak], scan[is_peak]
+    tallest = np.argsort(-response[scale, scan], kind="stable")[:_TALLEST]
+    return np.array([response[scale, scan][tallest], _FWHM / np.sqrt(2) * scales[scale[tallest]]])
 
 
 def _blurred(total: np.ndarray, sigma: float) -> np.ndarray:

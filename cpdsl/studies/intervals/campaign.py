@@ -121,7 +121,7 @@ class Campaign:
     def _instrument(self) -> tuple[Noise, Detector]:
         seen = np.flatnonzero(self.data.survey.observed_by_row[0])
         runs = [self._read(run)[0] for run in seen[:: -(-len(seen) // _SAMPLED)].tolist()]
-        width = slow.peak_width(run.sum(axis=1) for run in runs)
+        width = slow.peak_width((run.sum(axis=1) for run in runs), self.channels == 1)
         floors, gains = zip(*(slow.noise_of(run, width) for run in runs), strict=True)
         noise = Noise(np.median(floors, axis=0), float(np.median(gains)))
         redundancy = np.median([slow.redundancy_of(run, noise.variance(np.zeros(())), width) for run in runs])

@@ -15,6 +15,7 @@ from cpdsl.kernels.threads import one_thread
 from cpdsl.result import Result
 from cpdsl.runtime import Progress, Runtime
 from cpdsl.studies.intervals import cutting
+from cpdsl.studies.intervals.background import LEAST_WIDTHS
 from cpdsl.studies.intervals.campaign import Campaign, Window, held_bytes
 from cpdsl.studies.intervals.joining import Piece
 from cpdsl.studies.intervals.local_fit import Statements, interval_plan, statements_of
@@ -22,8 +23,6 @@ from cpdsl.studies.intervals.outcome import campaign_result
 from cpdsl.studies.intervals.resolving import Resolved, has_rank, resolve
 from cpdsl.studies.intervals.trust import Compound
 from cpdsl.studies.resampling.workers import run_each
-
-_LEAST_WIDTHS = 10
 
 
 @one_thread()
@@ -37,7 +36,7 @@ def fit_intervals(
     with tempfile.SpooledTemporaryFile(room) as scratch:
         campaign = Campaign(term.data, scratch, runtime)
         width = campaign.detector.width
-        if campaign.scans < _LEAST_WIDTHS * width:
+        if campaign.scans < LEAST_WIDTHS * width:
             message = (
                 f"Runs of {campaign.scans / width:.0f} peak widths are too short to show their background."
             )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -24,18 +25,57 @@ from cpdsl.dataset import Axis
 from cpdsl.errors import mistake
 from cpdsl.wording import listing
 
+TOTAL_IONS = "the total ion current"
+
+
+def _sections(sheet: Sheet) -> dict[int, str]:
+    """LabSolutions' names in brackets, by their lines."""
+    if not any(start.startswith("[") for start in sheet.starts.values()):
+        return {}
+    lines = np.flatnonzero(sheet.is_text[:, 0] & (sheet.counts == 0)).tolist()
+    texts = zip(lines, sheet.column(0, lines), strict=True)
+    return {line: text[1:-1] for line, text in texts if text[0] + text[-1] == "[]"}
+
+
+def _is_signal(section: str) -> bool:
+    return section == "PDA 3D" or "Chromatogram" in section
+
 
 def _find_labsolutions(sheet: Sheet) -> int | None:
-    """Sections under names in brackets. The spectra are meant, else the one chromatogram."""
-    if not any(start.startswith("[") for start in sheet.starts.values()):
-        return None
-    lines = np.flatnonzero(sheet.is_text[:, 0] & ~sheet.is_number.any(axis=1)).tolist()
-    found = (re.fullmatch(r"\[(PDA 3D|.*Chromatogram.*)\]", sheet.text(line, 0)) for line in lines)
-    sections = {match[1]: line for match, line in zip(found, lines, strict=True) if match}
-    return sections[sheet.request.one_of(sheet.name, sections, "PDA 3D")] if sections else None
+    return next((line for line, name in _sections(sheet).items() if _is_signal(name)), None)
 
 
-def _labsolutions(sheet: Sheet, line: int) -> list[Labelled]:
+def _labsolutions(sheet: Sheet, _: int) -> list[Labelled]:
+    """A batch is written to one file, each run under its own header. The spectra are meant, if it has any."""
+    runs: dict[int, dict[str, int]] = {}
+    top = 0
+    for line, name in _sections(sheet).items():
+        if name == "Header":
+            top = line
+        elif _is_signal(name):
+            runs.setdefault(top, {}).setdefault(_with_ion(sheet, line, name), line)
+    samples = []
+    for number, (top, signals) in enumerate(runs.items(), 1):
+        label = _run_name(sheet, top) or f"{sheet.label} {number}" if len(runs) > 1 else ""
+        signal = sheet.request.one_of(f"{sheet.name} ({label})" if label else sheet.name, signals, "PDA 3D")
+        run = replace(_section(sheet, signals[signal]), label=label)
+        samples.append(replace(run, channel=TOTAL_IONS) if signal == "MS Chromatogram" else run)
+    return samples
+
+
+def _with_ion(sheet: Sheet, line: int, name: str) -> str:
+    """The total and each single ion have sections of one name. The next line tells them apart."""
+    row = setting(sheet, "m/z", range(line, min(line + 3, sheet.height)))
+    ion = "TIC" if row is None else " ".join(filter(None, sheet.row(row)[1:])).removeprefix("1-1 ")
+    return name if ion == "TIC" else f"{name}({ion})"
+
+
+def _run_name(sheet: Sheet, top: int) -> str:
+    row = setting(sheet, "Data File Name", range(top, min(top + 10, sheet.height)))
+    return "" if row is None else PureWindowsPath(sheet.text(row, 1)).stem
+
+
+def _section(sheet: Sheet, line: int) -> Labelled:
     below = range(line, min(line + 30, sheet.height - 1))
     header = next((row for row in below if re.match(r"(?i)r(et)?\. ?time", sheet.text(row, 0))), None)
     if header is None:
@@ -53,7 +93,7 @@ def _labsolutions(sheet: Sheet, line: int) -> list[Labelled]:
             run = replace(run, values=run.array * sheet.take([factor], [1]))
     for count in ("# of Time Axis Points", "# of Points"):
         require_count(sheet, count, above, run.shape[0])
-    return [run]
+    return run
 
 
 def _find_chemstation(sheet: Sheet) -> int | None:

@@ -1,4 +1,4 @@
-"""Spectrometers that export a whole matrix or spectrum: Aqualog, Hitachi, Jasco, Panorama, Shimadzu RF."""
+"""Spectrometers that export a whole matrix or spectrum: Aqualog, Hitachi, Jasco, Panorama, Shimadzu."""
 
 import re
 from dataclasses import replace
@@ -131,7 +131,7 @@ INSTRUMENTS = (
     Instrument("Aqualog absorbance", _find_aqualog_absorbance, _aqualog_absorbance),
     Instrument("Hitachi", heading("Data Points"), sides=EEM, saturated=9999.9),
     Instrument("Jasco", heading("XYDATA"), _jasco),
-    Instrument("Shimadzu RF", heading("(.* - )?RawData")),
+    Instrument("Shimadzu", heading("(.* - )?RawData")),
     Instrument("Spectrum by spectrum", _find_spectra_below, _spectra_below),
     Instrument("Panorama", _find_panorama, _panorama, placeholder=100),
     Instrument("Panorama", line_starting(_PANORAMA_EXCITATION), whole_table, sides=(EEM[1], EEM[0])),
