@@ -77,7 +77,6 @@ class Thresholds:
     orthogonal_share: float = 0.4  # which leaves three in ten random
     orthogonal_sweeps: int = 2  # more would lead all of them to one place
     algebraic_cells: int = 60_000  # above this the SVDs of an uncompressed tensor cost more than they save
-    bilinear_sweeps: int = 6  # enough to find the span of the spectra
     relaxed_tolerance: float = 1e-5  # the relaxed fit only has to find the components
     relaxed_sweeps: int = 300
     bounded_sweeps: int = 600  # a relaxed fit that needs more under the constraints was no near answer
@@ -118,7 +117,6 @@ class Thresholds:
 
     # Baselines
     baseline_sweeps: int = 30  # for a baseline to follow given components, which is a power iteration
-    fillings: int = 60  # rounds of a bilinear fit that fills the gaps before a rough baseline is drawn
     held_rounds: int = 4  # searches over the baseline of the best fit so far, until one leaves it as it is
     pedestal: float = 0.01  # of a profile's area; less is left where least squares put it
     levellings: int = 3  # without its pedestal a profile meets its bounds again, which can raise another

@@ -13,10 +13,10 @@ import numpy as np
 
 from cpdsl.ir import Baseline, Model, Term
 from cpdsl.kernels import floor
+from cpdsl.kernels.bilinear import bilinear_fit, leading_directions
 from cpdsl.kernels.linalg import TINY
 from cpdsl.result.slices import evaluated, multiply_out, scaled_factors
 from cpdsl.summands import baseline_term, cp_terms
-from cpdsl.thresholds import LIMITS
 
 
 def without_baselines(
@@ -53,7 +53,7 @@ def _above_the_floor(term: Term, baseline: Baseline, by_spectra: bool) -> np.nda
     floors = floor.coefficients(filled, basis, floor.between_peaks(filled.sum(axis=2), basis, has_row))
     if by_spectra:
         lines = floor.coefficients(filled, basis, has_row)
-        spectra = _leading((filled - basis.mT @ lines)[has_row], rank)
+        spectra = leading_directions((filled - basis.mT @ lines)[has_row], rank)
         curves = basis.mT @ _curves(lines, floors, spectra, baseline.rank)
         curves, rows = curves.reshape(-1, curves.shape[2]).T, filled.reshape(-1, cells.shape[2])
         guess = floor.fitted(rows, curves, floor.between_peaks(rows.sum(axis=1), curves, has_row.ravel()))
@@ -75,14 +75,6 @@ def _curves(lines: np.ndarray, floors: np.ndarray, spectra: np.ndarray, count: i
     return np.linalg.svd(both, full_matrices=False).U[:, :count].reshape(*lines.shape[:2], -1)
 
 
-def _leading(rows: np.ndarray, count: int) -> np.ndarray:
-    """Orthonormal `[channel, count]`, by subspace iteration."""
-    directions = np.random.default_rng(0).standard_normal((rows.shape[1], count))
-    for _ in range(LIMITS.bilinear_sweeps):
-        directions = np.linalg.qr(rows.T @ np.linalg.qr(rows @ directions).Q).Q
-    return directions
-
-
 def _filled(cells: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
     """A missing cell takes the value of the last one before it along the baseline, or else of the first."""
     rows = np.arange(cells.shape[1])[:, None]
@@ -92,10 +84,6 @@ def _filled(cells: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
 
 def _refilled(cells: np.ndarray, is_seen: np.ndarray, rank: int) -> np.ndarray:
     """The cells that are not seen follow a bilinear fit."""
-    rows = cells.reshape(-1, cells.shape[2]).copy()
-    directions, is_missing = _leading(rows, rank), ~is_seen.reshape(rows.shape)
-    for _ in range(LIMITS.fillings):
-        amounts = rows @ directions
-        np.copyto(rows, amounts @ directions.T, where=is_missing)
-        directions = np.linalg.qr(rows.T @ amounts).Q
-    return rows.reshape(cells.shape)
+    seen, weights = (each.reshape(-1, cells.shape[2]) for each in (np.where(is_seen, cells, 0), is_seen))
+    rows, spectra = bilinear_fit(seen, weights, rank, len(cells))
+    return np.where(is_seen, cells, (rows.T @ spectra).reshape(cells.shape))

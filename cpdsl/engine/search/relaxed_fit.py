@@ -52,7 +52,7 @@ class _RelaxedSearch:
         if self.relaxation.is_pooled:
             batch.monitor.acted.add("pooling")
             self.pool = Pool(self.relaxed, batch.generators[0])
-        self.problem = self.pool.problem if self.pool else evened(self.relaxed, batch.generators[0])
+        self.problem = self.pool.problem if self.pool else evened(self.relaxed)
         self.warm_start = WarmStart(batch.problem, self.relaxed, self.relaxation)
         self.is_bound = "relaxed_bound" in batch.plan.search.stages
         self.solved, self.leader = self._solved(), State()  # where the best went on to
