@@ -1,8 +1,9 @@
 """Bilinear fits of slices that lie end to end in a matrix `[row, channel]`, as `rows.T @ spectra`.
 
 Where cells have weights or are missing, least squares has many false minima, and makes a row with few cells
-wild. So the spectra come from probabilistic PCA (Tipping and Bishop 1999), grown by one component at a time,
-and what a row's cells leave open is taken from the rows beside it.
+wild. So that fit is probabilistic PCA (Tipping and Bishop 1999), grown by one component at a time, in which a
+row's prior is the mean of its two neighbours. Each slice has its own noise, and its own covariance about that
+mean, so that faint slices count too and profiles that are not smooth are left alone.
 """
 
 import numpy as np
@@ -10,10 +11,9 @@ import numpy as np
 from cpdsl.kernels.linalg import TINY, adjoint, solve_each_row
 
 SWEEPS = 6  # of subspace iteration, which find a span well enough to start from
-FAINTEST = 0.03  # of the largest mean square of a row: the cells that were seen can all miss a band
 SETTLED = 0.01  # a round's relative change in the noise
-MOST_ROUNDS = 60  # for each component
-NEIGHBOUR_ROUNDS = 8
+ROUNDS = 4, 60  # for each component, at least and at most
+MOMENTUM = 0.75
 
 
 def leading_directions(matrix: np.ndarray, count: int) -> np.ndarray:
@@ -32,74 +32,75 @@ def bilinear_fit(
     if weights is None:
         directions = leading_directions(weighted, rank)
         return (weighted @ directions).T, adjoint(directions)
-    fit = _ProbabilisticPca(weighted, np.ascontiguousarray(np.broadcast_to(weights, weighted.shape), float))
+    weights = np.ascontiguousarray(np.broadcast_to(weights, weighted.shape), float)
+    fit = _ProbabilisticPca(weighted, weights, slices)
     for _ in range(rank):
         fit.grow()
-        for _ in range(MOST_ROUNDS):
-            if fit.improve() < SETTLED:
+        for count in range(1, ROUNDS[1]):
+            if fit.improve() < SETTLED and count >= ROUNDS[0]:
                 break
-    rhs, grams = (each.reshape(*each.shape[:-1], slices, -1) for each in fit.equations(fit.spectra))
-    rows = _between_neighbours(fit.rows.reshape(rhs.shape), rhs / fit.noise, grams / fit.noise)
     directions, triangle = np.linalg.qr(fit.spectra.T)
-    return triangle @ rows.reshape(rank, -1), directions.T
+    return triangle @ fit.rows.reshape(rank, -1), directions.T
 
 
 class _ProbabilisticPca:
-    """Most rows of a chromatogram are faint, so a row's prior variance is its own mean square."""
+    """`rows` is `[component, slice, row]`."""
 
-    def __init__(self, weighted: np.ndarray, weights: np.ndarray) -> None:
-        self.weighted, self.weights = weighted, weights
-        squares = (np.abs(weighted) ** 2 / np.where(weights > 0, weights, 1)).sum(axis=1)
-        self.total, self.count = squares.sum() or 1.0, max(np.count_nonzero(weights), 1)
-        sizes = squares / (weights.sum(axis=1) + TINY)
-        self.priors, self.noise = sizes + FAINTEST * (sizes.max() or 1), self.total / self.count
-        self.rows, self.spectra = (np.zeros((0, size), weighted.dtype) for size in weighted.shape)
-        self.ahead, self.overlaps = self.spectra, weights.T @ weights + TINY
+    def __init__(self, weighted: np.ndarray, weights: np.ndarray, slices: int) -> None:
+        self.weighted, self.weights, self.overlaps = weighted, weights, weights.T @ weights + TINY
+        squares = (np.abs(weighted) ** 2 / np.where(weights > 0, weights, 1)).reshape(slices, -1).sum(axis=1)
+        self.totals = np.where(squares > 0, squares, squares.max() or 1)
+        self.counts = np.count_nonzero(weights.reshape(slices, -1), axis=1).clip(1)
+        self.noise = (self.totals / self.counts)[:, None]
+        self.rows = np.zeros((0, slices, len(weighted) // slices), weighted.dtype)
+        self.spectra = self.ahead = np.zeros((0, weighted.shape[1]), weighted.dtype)
+        self.doubt: np.ndarray | float = 0.0  # the mean posterior covariance of a slice's rows
 
     def grow(self) -> None:
         """By the first axis of the residuals' covariance, taken where both of two channels were seen."""
-        left = (self.weighted - self.weights * (self.rows.T @ self.spectra)) / np.sqrt(self.priors)[:, None]
-        variances, axes = np.linalg.eigh(left.T @ left.conj() / self.overlaps)
-        self.spectra = self.ahead = np.vstack([self.spectra, axes[:, -1] * np.abs(variances[-1]) ** 0.5])
-
-    def equations(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The normal equations of each row."""
-        return spectra.conj() @ self.weighted.T, _pairs(spectra) @ self.weights.T
+        rows = self.rows.reshape(len(self.rows), len(self.weighted))
+        left = self.weighted - self.weights * (rows.T @ self.spectra)
+        scaled = left / np.sqrt(self.noise).repeat(self.rows.shape[2], axis=0)
+        spectrum = np.linalg.eigh(scaled.T @ scaled.conj() / self.overlaps)[1][:, -1]
+        seen = self.weights @ np.abs(spectrum) ** 2
+        amounts = left @ spectrum.conj() / (seen + 0.1 * seen.mean() + TINY)
+        self.rows, self.doubt = np.concatenate([self.rows, amounts.reshape(1, *self.rows.shape[1:])]), 0.0
+        self.spectra = self.ahead = np.vstack([self.spectra, spectrum])
 
     def improve(self) -> float:
-        """One round of expectation maximisation, with momentum. Gives the relative change in the noise."""
-        (rhs, grams), identity = self.equations(self.ahead), np.eye(len(self.ahead))[..., None]
-        rows, inverses = _solved(grams + identity * (self.noise / self.priors), rhs)
-        moments = _pairs(rows) + self.noise * inverses.conj()
-        rhs, grams = rows.conj() @ self.weighted, moments @ self.weights
-        spectra = _solved(grams + identity * (1e-13 * np.abs(grams).max(axis=(0, 1)) + TINY), rhs)[0]
-        before, cost = self.noise, self.total - np.vdot(rhs, spectra).real
-        self.noise = max(cost, 1e-12 * self.total) / self.count
-        # The rows' covariance moves into the spectra, which saves many rounds (Liu, Rubin and Wu 1998).
-        variances, axes = np.linalg.eigh(moments @ (1 / self.priors) / rows.shape[1])
-        roots = np.sqrt(np.maximum(variances, 1e-14))
-        spectra, self.rows = (axes * roots) @ adjoint(axes) @ spectra, (axes / roots).conj() @ axes.T @ rows
-        self.spectra, self.ahead = spectra, spectra + (spectra - self.spectra) / 2
-        return abs(self.noise / before - 1)
+        """One round of expectation maximisation. Gives the relative change in the noise."""
+        rank, (between, precision), (rhs, grams) = len(self.rows), self._prior(), self._equations(self.ahead)
+        rhs = rhs / self.noise + (precision * between).sum(axis=1)
+        self.rows, covariances = _solved(grams / self.noise + precision, rhs)
+        self.doubt, moments = (
+            np.moveaxis(covariances.mean(axis=3), 2, 0),
+            _pairs(self.rows) + covariances.conj(),
+        )
 
+        grams = (moments / self.noise).reshape(rank, rank, -1) @ self.weights
+        grams += np.eye(rank)[..., None] * (1e-13 * np.abs(grams).max(axis=(0, 1)) + TINY)
+        spectra = _solved(grams, (self.rows.conj() / self.noise).reshape(rank, -1) @ self.weighted)[0]
+        self.spectra, self.ahead = spectra, spectra + MOMENTUM * (spectra - self.spectra)
 
-def _between_neighbours(rows: np.ndarray, rhs: np.ndarray, grams: np.ndarray) -> np.ndarray:
-    """`[component, slice, row]`. A row's prior is the mean of its two neighbours.
+        (rhs, grams), before = self._equations(spectra), self.counts @ self.noise
+        gains = 2 * np.vecdot(self.rows, rhs).sum(axis=0) - (moments * grams).sum(axis=(0, 1, 3))
+        self.noise = (np.maximum(self.totals - gains.real, 1e-12 * self.totals) / self.counts)[:, None]
+        return abs((self.counts @ self.noise / before).item() - 1)
 
-    The covariance about that mean is estimated in each slice, so profiles that are not smooth are left alone.
-    """
-    identity, doubt = np.eye(len(rows)), 0.0
-    for _ in range(NEIGHBOUR_ROUNDS):
-        padded = np.pad(rows, ((0, 0), (0, 0), (1, 1)), "edge")
+    def _equations(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normal equations of each row."""
+        rhs, grams = spectra.conj() @ self.weighted.T, _pairs(spectra) @ self.weights.T
+        return rhs.reshape(self.rows.shape), grams.reshape(len(grams), *self.rows.shape)
+
+    def _prior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means and the precisions."""
+        padded = np.concatenate([self.rows[..., :1], self.rows, self.rows[..., -1:]], axis=2)
         between = (padded[..., 2:] + padded[..., :-2]) / 2
-        bends = (rows - between).swapaxes(0, 1)
-        spread = bends @ adjoint(bends) / rows.shape[2] + doubt
+        bends = (self.rows - between).swapaxes(0, 1)
+        spread = bends @ adjoint(bends) / bends.shape[2] + self.doubt
         sizes = np.abs(spread).max(axis=(1, 2), keepdims=True)
-        spread += 1e-9 * identity * np.maximum(sizes, 1e-30 * sizes.max() or 1)
-        precision = np.moveaxis(np.linalg.inv(spread), 0, 2)[..., None]
-        rows, inverses = _solved(grams + precision, rhs + (precision * between).sum(axis=1))
-        doubt = np.moveaxis(inverses.mean(axis=3), 2, 0)
-    return rows
+        spread += 1e-9 * np.eye(len(self.rows)) * np.maximum(sizes, 1e-30 * sizes.max() or 1)
+        return between, np.moveaxis(np.linalg.inv(spread), 0, 2)[..., None]
 
 
 def _solved(grams: np.ndarray, rhs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
