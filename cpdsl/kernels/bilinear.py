@@ -47,7 +47,7 @@ class _ProbabilisticPca:
     """`rows` is `[component, slice, row]`."""
 
     def __init__(self, weighted: np.ndarray, weights: np.ndarray, slices: int) -> None:
-        self.weighted, self.weights, self.overlaps = weighted, weights, weights.T @ weights + TINY
+        self.weighted, self.weights = weighted, weights
         squares = (np.abs(weighted) ** 2 / np.where(weights > 0, weights, 1)).reshape(slices, -1).sum(axis=1)
         self.totals = np.where(squares > 0, squares, squares.max() or 1)
         self.counts = np.count_nonzero(weights.reshape(slices, -1), axis=1).clip(1)
@@ -57,11 +57,16 @@ class _ProbabilisticPca:
         self.doubt: np.ndarray | float = 0.0  # the mean posterior covariance of a slice's rows
 
     def grow(self) -> None:
-        """By the first axis of the residuals' covariance, taken where both of two channels were seen."""
+        """By the first direction of the residuals."""
         rows = self.rows.reshape(len(self.rows), len(self.weighted))
         left = self.weighted - self.weights * (rows.T @ self.spectra)
         scaled = left / np.sqrt(self.noise).repeat(self.rows.shape[2], axis=0)
-        spectrum = np.linalg.eigh(scaled.T @ scaled.conj() / self.overlaps)[1][:, -1]
+        spectrum = leading_directions(scaled, 1)[:, 0].conj()
+        # A channel meets itself in more rows than it meets another, which would draw that direction to it.
+        excess = np.vecdot(scaled.T, scaled.T).real * np.mean(self.weights == 0)
+        for _ in range(SWEEPS):
+            spectrum = (scaled @ spectrum.conj()).conj() @ scaled - excess * spectrum
+            spectrum /= np.linalg.norm(spectrum) + TINY
         seen = self.weights @ np.abs(spectrum) ** 2
         amounts = left @ spectrum.conj() / (seen + 0.1 * seen.mean() + TINY)
         self.rows, self.doubt = np.concatenate([self.rows, amounts.reshape(1, *self.rows.shape[1:])]), 0.0

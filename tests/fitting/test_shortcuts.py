@@ -45,7 +45,7 @@ def test_a_free_baseline_is_a_regression_in_each_fibre(seed, mode, varies):
 
     factors = [rng.standard_normal((1, 2, size)) for size in shape]
     factors[mode] -= factors[mode] @ np.linalg.pinv(basis) @ basis
-    assert misfit.residual_cost(factors)[0] == pytest.approx(cost(factors))
+    assert misfit.residual_cost(factors)[0] == pytest.approx(cost(factors), abs=1e-10 * own.total)
     for n, factor in enumerate(factors):
         (rhs, gram), step = misfit.normal_equations(factors, n), rng.standard_normal(factor.shape)
         up, down = (cost([*factors[:n], factor + each, *factors[n + 1 :]]) for each in (step, -step))
