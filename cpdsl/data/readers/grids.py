@@ -47,6 +47,14 @@ def is_wavelengths(values: np.ndarray, least: int = 10) -> bool:
     )
 
 
+def unrounded(values: np.ndarray) -> np.ndarray | None:
+    """The even steps, of a half or less, that give these whole numbers when printed without decimals."""
+    span = abs(values[-1] - values[0])
+    even = np.linspace(values[0], values[-1], len(values))
+    is_finer = 1 < span < len(values) - 1 and (len(values) - 1) % span == 0
+    return even if is_finer and (values % 1 == 0).all() and abs(even - values).max() < 0.5 + 1e-9 else None
+
+
 def merged_grid(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct wavelengths, ascending, and the place of each reading among them."""
     distinct, counts = np.unique(readings, return_counts=True)

@@ -72,6 +72,15 @@ def test_a_damaged_first_line_of_numbers_is_not_passed_over(layout, refused, wri
     assert '"#DIV/0!"' in refused(write("s.csv", LAYOUTS[layout].replace(f",{first}", ",#DIV/0!", 1)))
 
 
+@pytest.mark.parametrize("turn", [1, -1])
+def test_half_steps_printed_as_whole_numbers_are_restored(turn, write, context, refused):
+    at = np.arange(365, 380.5, 0.5)
+    write("raman.csv", "nm,I\n" + lines(np.c_[np.floor(at + 0.5), at / 100][::turn]))
+    assert_allclose(readers.read_spectra("raman.csv", context)["raman"], [at, at / 100])
+    write("twice/a.csv", "nm,I\n" + lines(np.c_[np.floor(at[:-1]), at[:-1]]))
+    assert "more than once" in refused("twice", "sample wavelength")
+
+
 def perkinelmer(held, scan):
     graph = f"#GR\nNM\n\n0.00002\n0.0\n300\n10\n{len(EM)}\n8\n50\n0\n#DATA\n"
     return f"PE FL    SPECTRUM    ASCII    PEDS    1.60\n-1\nS1\n\nLS55\n{held}\n5.00\n{graph}" + lines(

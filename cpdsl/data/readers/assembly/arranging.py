@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpdsl.data.readers.context import LoadRequest, offering
-from cpdsl.data.readers.grids import is_in_order
+from cpdsl.data.readers.grids import is_in_order, unrounded
 from cpdsl.data.readers.labelled import Labelled
 from cpdsl.data.readers.names import LIGHT, MEASURED, kind_of
 from cpdsl.data.readers.stored import Stored, without_marks
@@ -88,6 +88,10 @@ def ascending(block: Labelled, dimension: int, mode: str, is_first: bool) -> Lab
             raise mistake("not-a-number", message, "Correct it, or remove its row or column.")
     if not axis.measured or axis.values is None or (np.diff(axis.values) > 0).all():
         return block
+    if kind in LIGHT and (even := unrounded(axis.values)) is not None:
+        note = f"{mode or kind}: printed in whole nm, and taken in even steps of {abs(even[1] - even[0]):g}"
+        block = block.with_axis(dimension, replace(axis, labels=None, values=even)).noted(note)
+        return ascending(block, dimension, mode, is_first)
     rows = np.argsort(axis.values, kind="stable")
     repeated = axis.values[rows][1:][np.diff(axis.values[rows]) == 0]
     if repeated.size:
