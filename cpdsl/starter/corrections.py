@@ -118,11 +118,12 @@ class Corrections:
         return [line]
 
     def _distances_from_true_raman(self) -> tuple[float, float]:
-        if not self.blanks or not self.blanks[0].is_water:
+        if not self.blanks or not self.blanks[0].is_solvent:
             return np.nan, np.nan
         excitation, heights = self.blanks[0].raman_course
         corrected = heights
-        for role, at in zip(CURVES.values(), (raman_peak(excitation), excitation), strict=True):
+        emission = raman_peak(excitation, self.blanks[0].shift)
+        for role, at in zip(CURVES.values(), (emission, excitation), strict=True):
             for curve in _spectra(self.study, role)[:1]:
                 corrected = corrected * np.interp(at, *curve)
         return distance_from_true_raman(excitation, heights), distance_from_true_raman(excitation, corrected)

@@ -183,7 +183,7 @@ def _with_one_kind_of_eem(study: Study, bulk: Sequence[DataFile], top: Path) -> 
 
 def _may_be_blank(each: StudyFile, top: Path) -> bool:
     levels = each.contents.levels
-    return bool(levels and levels.is_water) or is_named(
+    return bool(levels and levels.is_solvent) or is_named(
         each.file, top, "|".join([BLANK_WORDS, *MAYBE_BLANK_WORDS])
     )
 
@@ -240,7 +240,7 @@ def _with_blanks(study: Study, top: Path) -> Study:
 
     def is_water(each: StudyFile) -> bool:
         levels = each.contents.levels
-        return bool(levels and (levels.is_water or levels.fluorescence < faint))
+        return bool(levels and (levels.is_solvent or levels.fluorescence < faint))
 
     # Where fluorescent samples are called tap water and river water, that word marks no blank.
     bright = [each.file for each in eems if not is_water(each)]
@@ -265,12 +265,12 @@ def _with_blanks(study: Study, top: Path) -> Study:
         named += (each for each in called if each not in named)
     # Sample 4 is a sample like Sample 3, however clean.
     series = Counter(re.sub(r"\d+", "", file.label) for file in bright)
-    pure = [each for each in eems if each.contents.levels and each.contents.levels.is_pure_water]
+    pure = [each for each in eems if each.contents.levels and each.contents.levels.is_pure_solvent]
     pure = [each for each in pure if re.sub(r"\d+", "", each.file.label) not in series]
     choices = [
         (named, "it is named as a blank, and hardly fluoresces"),
         ([each for each in eems if is_named(each.file, top, BLANK_WORDS)], "it is named as a blank"),
-        (pure * (2 * len(pure) <= len(eems)), "it shows water's Raman scatter and nothing else"),
+        (pure * (2 * len(pure) <= len(eems)), "it shows a solvent's Raman scatter and nothing else"),
     ]
     if study.having(FileRole.BLANK):
         choices = choices[:1]

@@ -1,11 +1,11 @@
-"""What the water's own Raman scatter tells about an EEM of shape emission × excitation."""
+"""What the solvent's own Raman scatter tells about an EEM of shape emission × excitation."""
 
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from cpdsl.data.raman import raman_peak
+from cpdsl.data.raman import WATER_SHIFT, is_other_solvent, raman_peak, raman_shift
 from cpdsl.data.scatter_widths import along_band, fluorescent_cells
 
 FAINT = 0.5  # of the Raman peak; a blank fluoresces less than this
@@ -24,9 +24,10 @@ class Levels:
     fluorescence: float  # of the brightest patch between the bands of scatter
     noise: float
     raman_course: tuple[np.ndarray, np.ndarray]  # each excitation, and the height of its Raman peak
+    shift: float  # of that peak, per cm
 
     @property
-    def is_water(self) -> bool:
+    def is_solvent(self) -> bool:
         return self.fluorescence < FAINT * self.raman
 
     @property
@@ -34,24 +35,33 @@ class Levels:
         return self.fluorescence > self.raman > 0
 
     @property
-    def is_pure_water(self) -> bool:
+    def is_pure_solvent(self) -> bool:
         return self.fluorescence < PURE * self.raman
 
 
-def raman_heights(eem: np.ndarray, emission: np.ndarray, excitation: np.ndarray) -> np.ndarray:
+def solvent_shift(eem: np.ndarray, emission: np.ndarray, excitation: np.ndarray) -> float:
+    """Water's, unless most scans show another. A band of fluorescence does not move with the excitation."""
+    scans = np.unique(np.abs(excitation[:, None] - np.linspace(300, 400, 5)).argmin(axis=0))
+    shifts = [raman_shift(emission, eem[:, scan], excitation[scan]) for scan in scans]
+    usual = float(np.median(np.nan_to_num(shifts, nan=WATER_SHIFT)))
+    return usual if is_other_solvent(usual) else WATER_SHIFT
+
+
+def raman_heights(eem: np.ndarray, emission: np.ndarray, excitation: np.ndarray, shift: float) -> np.ndarray:
     """At each excitation. The instrument's wavelengths may be off by a few nm."""
-    middles = raman_peak(excitation) + np.arange(-4, 5)[:, None]
+    middles = raman_peak(excitation, shift) + np.arange(-4, 5)[:, None]
     before, peak, after = (along_band(eem, emission, middles + to) for to in (-FLANK, 0, FLANK))
     heights = peak - (before + after) / 2
     return heights[np.nan_to_num(heights)[:, excitation >= 300].sum(axis=1).argmax()]
 
 
 def levels(eem: np.ndarray, emission: np.ndarray, excitation: np.ndarray) -> Levels:
-    inside = fluorescent_cells(emission, excitation) & np.isfinite(eem)
+    shift = solvent_shift(eem, emission, excitation)
+    inside = fluorescent_cells(emission, excitation, shift) & np.isfinite(eem)
     inside &= (excitation >= 250) & (excitation <= 450)
     patches = (emission[:, None] // PATCH * 100 + excitation // PATCH)[inside]
     names, sizes = np.unique(patches, return_counts=True)
-    cells, course = eem[inside], raman_heights(eem, emission, excitation)
+    cells, course = eem[inside], raman_heights(eem, emission, excitation, shift)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # of no cells, NaN
         medians = [np.median(cells[patches == name]) for name in names[sizes >= np.median(sizes) / 2]]
@@ -61,7 +71,9 @@ def levels(eem: np.ndarray, emission: np.ndarray, excitation: np.ndarray) -> Lev
         is_clear = height > 2 * np.nanmedian(np.abs(heights - height))
         noise = np.nanmedian(np.abs(np.diff(np.where(inside, eem, np.nan), 2, axis=0))) / 1.65
     raman = height if is_clear or np.isnan(height) else 0.0
-    return Levels(float(raman), float(max(medians, default=np.nan)), float(noise), (excitation, course))
+    return Levels(
+        float(raman), float(max(medians, default=np.nan)), float(noise), (excitation, course), shift
+    )
 
 
 def distance_from_true_raman(excitation: np.ndarray, heights: np.ndarray) -> float:

@@ -210,10 +210,11 @@ def test_a_sample_without_a_blank_gets_their_mean_only_if_they_agree(drift, kept
     assert {"subtract_blank", "raman_units"} <= set(steps) and data.shape[0] == kept
 
 
-def test_a_blank_of_another_solvent_is_subtracted_but_gives_no_raman_units():
-    band = bell(EM[:, None], raman_peak(EX, 2900), 4) * (350 / EX) ** 7
+@pytest.mark.parametrize(("name", "shift"), [("blank", 2900), ("D2O", 2600)])
+def test_a_blank_of_another_solvent_is_subtracted_but_gives_no_raman_units(name, shift):
+    band = bell(EM[:, None], raman_peak(EX, shift), 4) * (350 / EX) ** 7
     study(made=lambda n: signal(n) + (30 + 5 * n) * band)
-    save("blank.csv", 30 * band)
+    save(f"{name}.csv", 30 * band)
     draft, steps, data = drafted()
     assert "subtract_blank" in steps and "raman_units" not in steps
     assert ["not water" in found.message for found in draft.warnings] == [True]
