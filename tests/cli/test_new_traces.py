@@ -146,6 +146,37 @@ def test_peaks_as_broad_as_those_of_size_exclusion_keep_their_areas():
     assert_allclose(fitted_areas().max(axis=1), amounts[:, 0], rtol=0.02)
 
 
+@pytest.mark.parametrize("sd", [0.18, 0.2, 0.22, 0.25])
+def test_a_broad_peak_that_moves_sets_the_width_and_not_the_injections_blip(sd):
+    blip = trace(np.array([0.3]), apexes=np.array([0.5]))
+    totals = [blip + trace(np.array([50]), apexes=np.array([at]), sd=sd) for at in (6.8, 7, 7.2, 7)]
+    assert peak_width(totals, is_trace=True) > 2 * peak_width([blip])
+
+
+def test_a_blanks_hump_gives_the_samples_peak_no_pedestal():
+    for number, area in enumerate(amounts := np.array([0, 60, 80, 100])):
+        hump = 0.6 * np.exp(-0.5 * ((TIMES - 6.9) / 0.15) ** 2)
+        save(f"r{number}.txt", hump + trace(np.array([area]), apexes=np.array([7.0]), seed=number))
+    assert_allclose(fitted_areas().max(axis=1)[1:], amounts[1:], rtol=0.01)
+
+
+def noisy_pair(areas, gap):
+    for number, own in enumerate(areas):
+        noise = np.random.default_rng(number + 9).normal(0, 1, len(TIMES))
+        save(f"r{number}.txt", trace(own, apexes=np.array([7, 7 + gap]), seed=number) + noise)
+    return fitted_areas()
+
+
+def test_noise_does_not_set_the_width_of_runs_with_few_peaks():
+    areas = np.array([[5, 0], [6, 0], [5, 0], [4, 4]])
+    assert_allclose(noisy_pair(areas, 0.17), areas, atol=0.6)
+
+
+def test_the_tallest_peak_does_not_swallow_its_neighbour():
+    areas = np.array([[5, 0.5], [6, 1], [5, 0.5], [4, 2]])
+    assert_allclose(noisy_pair(areas, 0.15), areas, atol=0.6)
+
+
 def test_a_gradients_hump_does_not_set_the_width_of_the_peaks_on_it():
     hump = 30 * np.exp(-(((TIMES - 5) / 1.2) ** 2) / 2)
     runs = [trace(areas, seed=number) for number, areas in enumerate(AREAS)]

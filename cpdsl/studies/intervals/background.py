@@ -17,6 +17,7 @@ _RIPPLE, _BEND = 0.003, 2.0  # how far a smooth curve may miss: of the level, an
 _SMOOTHED = 30  # the most by which a detector's noise exceeds its jitter from cell to cell
 ABSORBANCE_RANGE = 5e-4  # of the tallest signal; below it a diode array, however quiet, shows mere ripples
 _TALLEST = 10  # peaks of each run, from which the width is taken
+_CLEAR = 6  # standard deviations of the noise, which those must exceed
 LEAST_WIDTHS = 10  # of a run
 _NARROW, _BROAD = 1 / 40, 1 / 6  # of a run: the most smoothing under which peaks are sought
 _CHANGING = 0.25  # of its height: by how much a broad peak differs between runs, if it is no gradient
@@ -50,9 +51,9 @@ def peak_width(totals: Iterable[np.ndarray], is_trace: bool = False) -> float:
         changes = np.hstack([_peaks(np.abs(total[:shortest] - shared), _BROAD)[:, :1] for total in totals])
         least = _CHANGING * tallest[0].max(initial=0)
         if tallest.size and (changes[0] > least).any():
-            broad = min(float(np.median(peaks[1, peaks[0] >= least])) for peaks in (tallest, changes))
-            if broad > _FWHM / np.sqrt(2) * _NARROW * shortest:
-                return max(width, min(broad, shortest / (LEAST_WIDTHS + 1)))
+            broad, changing = (float(np.median(peaks[1, peaks[0] >= least])) for peaks in (tallest, changes))
+            if broad > _FWHM / 2 * _NARROW * shortest:  # the narrow search goes blind towards its end
+                return max(width, min(broad, changing, shortest / (LEAST_WIDTHS + 1)))
     return width
 
 
@@ -65,6 +66,8 @@ def _peaks(total: np.ndarray, share: float) -> np.ndarray:
     sides = (scan + 1 + np.outer([-1, 1], np.ceil(2 * scales[scale]))).clip(0, len(total) - 1)
     falls = smooth[scale, scan + 1] - smooth[scale, sides.astype(int)]
     is_peak = falls.min(axis=0) > _FLANK * falls.max(axis=0)
+    # Where a run has few peaks, most of its tallest would be noise, which is sharpest at the finest scale.
+    is_peak &= response[scale, scan] > _CLEAR * np.median(np.abs(response[0])) / 0.67
     scale, scan = scale[is_peak], scan[is_peak]
     tallest = np.argsort(-response[scale, scan], kind="stable")[:_TALLEST]
     return np.array([response[scale, scan][tallest], _FWHM / np.sqrt(2) * scales[scale[tallest]]])

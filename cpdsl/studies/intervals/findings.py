@@ -39,7 +39,7 @@ def figures_of(model: ir.Model, campaign: Campaign, pieces: Sequence[Piece], pea
 def _moved(campaign: Campaign, peaks: Peaks) -> list[str]:
     scans = np.array([each.scan for each in peaks.placed])
     is_sound = np.array(
-        [{*each.compound.doubts} <= {"saturated", "spectrum varies"} for each in peaks.placed]
+        [{*each.compound.doubts} <= {"saturated", "spectrum varies", "shape varies"} for each in peaks.placed]
     )
     has = np.nan_to_num(peaks.areas) > _ABSENT * np.nanmax(peaks.areas, axis=0, initial=0)
     is_pair = (

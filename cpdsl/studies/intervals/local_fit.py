@@ -206,14 +206,17 @@ def _confined(model: ir.Model, window: Window) -> ir.Model:
 
 
 def weights_of(window: Window, signal: np.ndarray) -> dict[int, np.ndarray]:
-    """For each run and each channel."""
+    """For each run and each channel. Traces count alike: weighted up, a blank's ripples would shape the peaks
+    of the other runs, with no spectrum to object.
+    """
     size = np.abs(signal).mean(axis=1, dtype=float)
     squares = np.square(signal, dtype=float).mean(axis=1)
     bend = np.minimum(signal.max(axis=(0, 1)) / window.detector.top, 1)
     variance = window.variance + window.detector.gain * size + (_MISFIT + _BENT * bend) ** 2 * squares
     variance += window.detector.is_smooth * _STRAY**2 * squares.max(axis=1, keepdims=True)
     by_channel = variance.mean(axis=0)
-    return {0: (variance / by_channel).mean(axis=1) ** -0.5, 2: by_channel**-0.5}
+    by_run = np.ones(len(signal)) if window.detector.is_trace else (variance / by_channel).mean(axis=1)
+    return {0: by_run**-0.5, 2: by_channel**-0.5}
 
 
 def variance_of(window: Window, fitted: Sequence[Component]) -> np.ndarray:

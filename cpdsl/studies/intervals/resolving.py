@@ -99,8 +99,9 @@ def _judged(
     residual, found = growth.residual([*growth.fitted, *growth.rough]), []
     alone = grouped([group[0] for group in groups[:count] if len(group) == 1], growth.window)
     halves = [part for each in alone if each[1:] for part in each]
+    joined = "shape varies" if growth.window.detector.is_trace else "spectrum varies"
     for number, group in enumerate(groups[:count]):
-        doubts = ["spectrum varies"] * (len(group) > 1)
+        doubts = [joined] * (len(group) > 1)
         doubts += ["split by the stated rank"] * any(group[0] is part for part in halves)
         doubts += ["not converged"] * (not growth.converged)
         compound, spectrum = judged(number, standing, residual, doubts), np.zeros(len(is_kept))

@@ -47,7 +47,8 @@ def leeway(component: Component, detector: Detector, is_rough: bool = False) -> 
     """By how much it may be off. A detector that bends in one channel makes all others seem too high."""
     profiles, spectrum = spread(component, detector.width)
     bend = np.minimum(profiles.max(axis=1, keepdims=True) * spectrum.max() / detector.top, 1)
-    return Component(profiles * np.maximum(ROUGH * is_rough, MISFIT + _BENT * bend), spectrum)
+    share = MISFIT + _BENT * bend * (not detector.is_trace)  # a trace has no others
+    return Component(profiles * np.maximum(ROUGH * is_rough, share), spectrum)
 
 
 def pooled_cells(runs: int, width: float) -> np.ndarray:

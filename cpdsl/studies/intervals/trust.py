@@ -39,6 +39,7 @@ DOUBTS = {
     "broad": False,
     "area too high": False,
     "spectrum varies": False,
+    "shape varies": False,
     "split by the stated rank": True,
     "not converged": True,
 }
