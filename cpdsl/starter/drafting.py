@@ -24,7 +24,7 @@ from cpdsl.starter.runs import model_runs, of_other_methods, subtract_blank_runs
 from cpdsl.starter.spectra import crop_noisy_ends
 from cpdsl.starter.study import FileRole, Study
 from cpdsl.starter.telling import ask_for_wavelengths, tell_of_choices, tell_of_lookalikes, tell_roles
-from cpdsl.starter.trial import on_one_grid, prepared, runnable
+from cpdsl.starter.trial import off_the_usual_grid, on_one_grid, prepared, runnable
 from cpdsl.store.user_files import create, require_absent
 from cpdsl.wording import listing
 
@@ -60,6 +60,9 @@ def draft_model(study: Study, name: str, runtime: Runtime | None = None) -> tupl
             return _draft_of_rest(study, rest, name, runtime, refusal)
         else:
             raise
+    if draft.options.get("regrid") and (odd := off_the_usual_grid(study, data)):
+        strays += odd
+        draft, data = _loading_without(study, name, strays, "it was measured over another range than most")
     while not draft.may_scan and (others := [f for f in of_other_methods(study, data) if f not in strays]):
         strays += others
         reason = "it was scanned at another rate, and so by another method"

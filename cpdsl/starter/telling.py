@@ -16,6 +16,12 @@ def tell_of_choices(layout: Layout, first: DataFile, draft: Draft) -> None:
     variable = layout.options.get("variable")
     if layout.is_time_guessed:
         draft.remarks.append("An axis of the files has no title. It starts near 0, and is taken as time.")
+    if layout.modes[1:] == ["wavelength", "offset"]:
+        message = (
+            "These are synchronous scans. A fluorophore's band moves with the offset,"
+            " so one fluorophore takes several components."
+        )
+        draft.warn("not-applied", message, "For true spectra, measure emission scans at fixed excitation.")
     if layout.channel == TOTAL_IONS:
         message = "LabSolutions' text has no mass spectrum for each scan, so the total ion current is fitted."
         remedy = "To tell compounds apart by their spectra, export the runs as AIA (.cdf) or mzXML."

@@ -9,6 +9,7 @@ import numpy as np
 
 from cpdsl import studies
 from cpdsl.data import read_inputs
+from cpdsl.data.readers.files import DataFile
 from cpdsl.dataset import Dataset, Inputs
 from cpdsl.errors import CpdslError, Diagnostic, mistake
 from cpdsl.ir import Model
@@ -16,6 +17,7 @@ from cpdsl.pipeline import Job, compile_job
 from cpdsl.runtime import Runtime
 from cpdsl.solve import plan_for
 from cpdsl.starter.draft import Draft
+from cpdsl.starter.study import Study
 from cpdsl.syntax import parse_named
 from cpdsl.wording import listing
 
@@ -45,9 +47,20 @@ def on_one_grid(draft: Draft, folder: Path) -> Dataset:
         raise refusal from None
 
 
-def _tell_of_gaps(draft: Draft, data: Dataset) -> None:
+def _mostly_missing(data: Dataset) -> list[str]:
     seen = np.asarray(data.survey.observed_by_row[0])
-    if few := [name for name, own in zip(data.axes[0].names(), seen, strict=True) if own < seen.max() / 2]:
+    return [name for name, own in zip(data.axes[0].names(), seen, strict=True) if own < seen.max() / 2]
+
+
+def off_the_usual_grid(study: Study, data: Dataset) -> list[DataFile]:
+    """Of regridded data: the few files like the first, where its grid costs most samples their cells."""
+    few = _mostly_missing(data)
+    rest = set(data.axes[0].names()).difference(few)
+    return [file for file in study.loaded if len(rest) < len(few) and file.label in rest and not file.member]
+
+
+def _tell_of_gaps(draft: Draft, data: Dataset) -> None:
+    if few := _mostly_missing(data):
         message = (
             f"Measured over another range, so that under half of their cells are used: {listing(few, 3)}."
         )

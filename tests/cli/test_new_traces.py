@@ -249,6 +249,25 @@ def test_spectra_of_another_range_are_named():
     assert drafted()[0].warnings[0].message.endswith("used: c.")
 
 
+def test_a_first_file_of_another_range_does_not_set_the_grid():
+    for name, start in (("a", 200), ("b", 280), ("c", 280)):
+        save(f"{name}.txt", np.hanning(100), start + np.arange(100))
+    draft, data = drafted()
+    assert data.axes[0].names() == ("b", "c") and np.isfinite(data.values).all()
+    assert [found.message[-8:] for found in draft.warnings] == ["most: a."]
+
+
+def test_synchronous_scans_are_said_not_to_give_spectra():
+    at = np.arange(300, 400, 2)
+    for number, offset in np.ndindex(3, 4):
+        graph = f"#GR\nNM\n\n0.00002\n0.0\n300\n2\n{len(at)}\n8\n50\n0\n#DATA"
+        header = (
+            f"PE FL    SPECTRUM    ASCII    PEDS    1.60\n-1\nS1\n\nLS55\n{10 + 5 * offset}\n5.00\n{graph}"
+        )
+        save(f"s{number}#0{offset + 1}", (number + 1) * np.exp(-(((at - 350 + offset) / 9) ** 2)), at, header)
+    assert ["synchronous" in found.message for found in drafted()[0].warnings] == [True]
+
+
 def test_reactions_of_unequal_length_are_no_chromatograms():
     for number, size in enumerate([1200, 900, 1000]):
         times = TIMES[:size] * (1 + number / 8)
