@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpdsl.engine.objective.terms import DataTerm
-from cpdsl.engine.search.bilinear import stacked_fit
 from cpdsl.kernels.linalg import TINY, column_norms, unit_columns
 from cpdsl.plan import Block, Given
 
@@ -19,7 +18,7 @@ def purest_guesses(
 ) -> list[Given]:
     """For the `part` of a term whose profiles are that block. One from each generator."""
     rank = part.tensor.rank
-    rows, spectra = stacked_fit(term, block.slices)
+    rows, spectra = term.misfit.bilinear(term.tensor.summed_rank, block.slices)
     rows = rows.reshape(len(rows), block.slices, -1)
     if any(each.tensor.is_baseline for each in term.parts):
         rows = rows - np.median(rows, axis=-1, keepdims=True)

@@ -14,8 +14,8 @@ from cpdsl.engine.objective.views import State
 from cpdsl.engine.problem import Problem
 from cpdsl.engine.search.agreement import at_best, congruences, is_confirmed, margin
 from cpdsl.engine.search.batch import Batch
-from cpdsl.engine.search.bilinear import evened
 from cpdsl.engine.search.descent import Starts, descend, stack, take
+from cpdsl.engine.search.evening import evened
 from cpdsl.engine.search.initialisers import (
     beginning_with,
     gevd,

@@ -14,6 +14,7 @@ from cpdsl.dataset import read_slab
 from cpdsl.engine.memo import Memo
 from cpdsl.engine.tensor.mttkrp import Compressed, Dense, Multiplier, over_slabs
 from cpdsl.engine.tensor.tucker import Bases
+from cpdsl.kernels.bilinear import bilinear_fit
 from cpdsl.kernels.linalg import khatri_rao
 from cpdsl.plan import Cells
 from cpdsl.runtime import Tasks
@@ -40,6 +41,12 @@ class Misfit:
         """The cells in memory, in the bases of any compressed modes."""
         shape = self.cells.weighted.shape
         return read_slab(self.cells.weighted, slice(0, shape[0])), [None] * len(shape)
+
+    def bilinear(self, rank: int, slices: int) -> tuple[np.ndarray, np.ndarray]:
+        """Of slices that lie end to end, with no regard to what ties them: the rows and the spectra."""
+        weights = None if self.cells.weights is None else np.asarray(self.cells.weights)
+        problem = np.asarray(self.cells.weighted), weights, rank, slices
+        return self._memo.get(("bilinear", rank, slices), (), bilinear_fit, *problem)
 
     def majorised(self, factors: Sequence[np.ndarray]) -> "Misfit":
         """The misfit to use for a sweep that starts at these factors."""
@@ -81,6 +88,14 @@ class CompressedMisfit(Misfit):
 
     def as_tucker(self) -> tuple[np.ndarray, Bases]:
         return self._tucker
+
+    def bilinear(self, rank: int, slices: int) -> tuple[np.ndarray, np.ndarray]:
+        if self.cells.weights is not None:
+            return super().bilinear(rank, slices)
+        core, bases = self._tucker
+        fitted = zip(bilinear_fit(core, None, rank, 1), bases, strict=True)
+        rows, spectra = (own if basis is None else own @ basis for own, basis in fitted)
+        return rows, spectra
 
 
 def model_cells(factors: Sequence[np.ndarray]) -> np.ndarray:
