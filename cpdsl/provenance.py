@@ -171,7 +171,10 @@ def complete_record(record: Record, model: ir.Model, inputs: Inputs) -> tuple[Re
         sorted((from_folder(file), file_hash(Path(file))) for file in {*inputs.files, *record.files})
     )
     name = model_file_name(record.model_name)
-    kept = replace(record, model_name=name, model_folder=folder, data=paths, files=tuple(hashes))
+    said = without_local_paths(record.equations, inputs.files, folder)
+    kept = replace(
+        record, model_name=name, model_folder=folder, data=paths, files=tuple(hashes), equations=said
+    )
     _unhashed[kept] = arrays
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
     return kept, Provenance(

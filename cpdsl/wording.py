@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
-    """'a, b, c', for names from a user's file, which may be many and long."""
-    shown = [str(name)[:60] for name in names]
+def listing(names: Iterable[object], most: int = 8, width: int | None = 60) -> str:
+    """'a, b, c', for names from a user's file, which may be many and long. A path must stay whole."""
+    shown = [str(name)[:width] for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 

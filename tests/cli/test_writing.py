@@ -216,8 +216,10 @@ def test_no_home_folder_or_user_name_is_written(place, pattern, run, contents, t
     for kind in ("mat", "openfluor"):
         run("export", "m.result", "--to", kind)
     run("predict", "m.result", "--data", f"X={data}{pattern}")
+    for command in (["scan", "--rank", "1:3"], ["prepare"], ["simulate"]):
+        assert run(command[0], "m.cpd", *command[1:], "--data", f"X={data}{pattern}").status == 0
     for name, content in contents(Path.cwd()).items():
-        assert b"ingrid" not in content and os.fsencode(tmp_path) not in content, name
+        assert b"ingrid" not in content and os.fsencode(tmp_path)[:20] not in content, name
     assert run("verify", "m.result").status == 0
 
 

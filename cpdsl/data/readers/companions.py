@@ -40,7 +40,7 @@ def named_sheet(paths: Paths, request: LoadRequest) -> Sheet:
     sheets = [each for each in sheets if each.filled.any(axis=0).sum() > 1] or sheets  # not a sheet of notes
     if len(sources) > 1 or len(sheets) > 1:
         found = listing([s.name for s in sources] if len(sources) > 1 else [s.label for s in sheets])
-        name = listing(paths) if isinstance(paths, list) else paths
+        name = listing(paths, 3, None) if isinstance(paths, list) else paths
         raise mistake("which-sheet", f"{name} holds several tables: {found}.", "Name one file and sheet.")
     return sheets[0]
 

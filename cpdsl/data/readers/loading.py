@@ -43,7 +43,9 @@ def load(call: tree.Call, params: Params, modes: tuple[str, ...] | None, context
         paths, request = read_call(call, params, modes, context)
         dataset = read_paths(paths, request)
         if idle := sorted(request.options.keys() - request.used - _PRECAUTIONS):
-            raise request.refuse(idle[0], f"{idle[0]} does not apply to {listing(paths)}.", "Remove it.")
+            raise request.refuse(
+                idle[0], f"{idle[0]} does not apply to {listing(paths, 3, None)}.", "Remove it."
+            )
     except CpdslError as error:
         raise CpdslError(*error.placed(call.span)) from error
     context.warnings[warned:] = [replace(warning, span=call.span) for warning in context.warnings[warned:]]
@@ -66,7 +68,7 @@ def read_paths(paths: Paths, request: LoadRequest) -> Dataset:
 @np.errstate(all="ignore")  # absurd axis values overflow while layouts are tried; `finish` refuses them
 def _read(paths: Paths, request: LoadRequest) -> Labelled:
     found, notes = find_files(paths, request.context, request)
-    name = listing(paths, 3) if isinstance(paths, list | tuple) else str(paths)
+    name = listing(paths, 3, None) if isinstance(paths, list | tuple) else str(paths)
     if request.modes is None and (library := read_library(found, request)):
         return replace(library, notes=(f"read {name}", *notes, *library.notes))
     order = request.modes and len(request.modes) - (len(found) > 1)

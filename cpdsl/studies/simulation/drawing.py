@@ -19,7 +19,7 @@ from cpdsl.export.tensors import labelled_array
 from cpdsl.kernels.linalg import along_modes
 from cpdsl.noise import at_signal, cell_sd
 from cpdsl.pipeline import Job, compile_job
-from cpdsl.provenance import model_file_name, relative
+from cpdsl.provenance import model_file_name, relative, without_local_paths
 from cpdsl.result import Record, Result, printable
 from cpdsl.result.names import distinct_name
 from cpdsl.runtime import Runtime
@@ -155,7 +155,8 @@ def simulate(
     )
     truth = assess(replace(model, terms=tuple(terms)), drawn, inputs, None)
     name = model_file_name(job.file.name)
-    record = Record(name, job.file.text, job.folder, job.params, equations=equations(model))
+    said = without_local_paths(equations(model), inputs.files, job.folder.resolve())
+    record = Record(name, job.file.text, job.folder, job.params, equations=said)
     truth = truth.assessed(simulation={"noise": noise, "seed": int(seed)})
     return Simulation({t.name: t.data for t in terms}, replace(truth, record=record), job)
 
