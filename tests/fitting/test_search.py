@@ -28,7 +28,7 @@ AUDITED = {
     "coupled": [299],
     "partly shared": [300],
     "robust": [305, 30517, 30741],
-    "orthogonal": [319],
+    "orthogonal": [319, 230211],
     "block terms": [324],
     "dictionary": [325],
     "free": [336],
@@ -57,6 +57,17 @@ def test_a_slice_of_the_audit(kind, seed):
     trial = audit.trial(seed, kind)
     assert trial.ok and trial.excess < audit.WRONG
     assert not {"few-starts", "not-converged"} & set(trial.warnings)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_weak_band_of_the_other_sign_is_found_beside_bounded_factors(seed):
+    rng = np.random.default_rng(seed)
+    truth = [rng.uniform(0.1, 1, (12, 2)), peaks(30, [0.2, 0.85], 0.08), peaks(11, [0.8, 0.2], 0.15)]
+    truth[1] *= rng.choice([-1, 1]) * np.array([1, -0.02])
+    data = noisy(clean := cells(*truth), rng, 0.003)
+    data[:6, :7] = data[6:, :, 9:] = np.nan
+    result = fit("A >= 0, C >= 0", data, rank=2)
+    assert sse(data, cells(*factors(result))) < sse(data, clean)
 
 
 @pytest.mark.parametrize("hardship", ["blocks", "sd"])

@@ -15,7 +15,7 @@ from cpdsl.engine.search.batch import Batch
 from cpdsl.engine.search.descent import Starts, take
 from cpdsl.engine.search.following import may_follow
 from cpdsl.engine.search.spare import contributions, is_degenerate
-from cpdsl.engine.search.starting_points import random_state
+from cpdsl.engine.search.starting_points import facing_the_data, random_state
 from cpdsl.kernels.linalg import column_norms
 from cpdsl.thresholds import LIMITS
 
@@ -90,7 +90,7 @@ def _redrawn(batch: Batch, starts: Starts, places: np.ndarray, chosen: np.ndarra
 
 
 def _without(batch: Batch, starts: Starts, chosen: np.ndarray) -> Starts:
-    state = _with_components(batch.problem, starts.state, dict.fromkeys(starts.state, np.zeros(())), chosen)
+    state = _dropped(batch.problem, starts.state, chosen)
     return batch.fitting.descend(
         Starts.fresh(state), LIMITS.regrouping_tolerance, LIMITS.regrouping_sweeps, batch.monitor
     )
@@ -106,7 +106,8 @@ def with_each_redrawn(batch: Batch, start: Starts) -> Starts:
 def _refilled(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray) -> Starts:
     share = np.clip(np.nan_to_num(rest.cost / batch.problem.total), 1e-12, 1)
     drawn = random_state(batch.problem, [batch.generators[n] for n in places], share)
-    return Starts.fresh(_with_components(batch.problem, rest.state, drawn, chosen))
+    state = _with_components(batch.problem, rest.state, drawn, chosen)
+    return Starts.fresh(facing_the_data(batch.problem, state, _dropped(batch.problem, rest.state, chosen)))
 
 
 def _completed(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarray, best: Starts) -> Starts:
@@ -114,6 +115,10 @@ def _completed(batch: Batch, rest: Starts, places: np.ndarray, chosen: np.ndarra
     if not (best.converged[0] and may_follow(batch.problem)):
         return batch.descend(redrawn, best.cost[0])
     return batch.descend(Starts.join([redrawn, best])).take(np.arange(len(redrawn)))
+
+
+def _dropped(problem: Problem, state: State, chosen: np.ndarray) -> State:
+    return _with_components(problem, state, dict.fromkeys(state, np.zeros(())), chosen)
 
 
 def _with_components(problem: Problem, state: State, others: State, chosen: np.ndarray) -> State:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from cpdsl.constraints.slices import by_slice, end_to_end
-from cpdsl.engine.objective.quadratic import by_row
+from cpdsl.engine.objective.quadratic import by_row, gram_times
 from cpdsl.engine.objective.terms import Proximity, Summand
 from cpdsl.engine.objective.views import Duals, State, evaluate
 from cpdsl.engine.problem import Problem
@@ -37,7 +37,7 @@ def random_state(
     for block in blocks:
         drawn = unit_columns(np.stack([_draw(block, is_signed, rng) for rng in generators]))
         state[block.variable] = drawn if block.anchors is None else drawn * size_at(block.anchors, drawn)
-    state = _with_signs_of_the_data(problem, state)
+    state = facing_the_data(problem, state)
     for block in blocks:
         if is_signed and not block.sign and block.shape[1] == 1:  # the data says little of a weight's sign
             flips = [
@@ -66,10 +66,11 @@ def size_at(anchors: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where((wanted > 0) & (own > 0), wanted / np.maximum(own, TINY), 1)
 
 
-def _with_signs_of_the_data(problem: Problem, state: State) -> State:
+def facing_the_data(problem: Problem, state: State, fitted: State | None = None) -> State:
     """With the signs of one factor of each tensor chosen so that every component resembles the data.
 
     A component that opposes the data would be set to zero by its first bounded factor, and stay there.
+    If some are `fitted` already, with zeros for the new ones, these face what those leave of the data.
     """
     unsigned = {update.block.variable for update in problem.updates if not update.block.sign}
     if len(unsigned) == len(problem.updates):
@@ -77,7 +78,11 @@ def _with_signs_of_the_data(problem: Problem, state: State) -> State:
     for term in problem.cp_terms:
         for index, view in enumerate(term.views):
             if isinstance(name := view.parts[0], str) and name in unsigned:
-                likeness = np.vecdot(evaluate(view, state), term.normal_equations(state, index)[0]).real
+                rhs, gram = term.normal_equations(state, index)
+                if fitted:
+                    others = evaluate(view, fitted)
+                    rhs = (rhs - gram_times(gram, others)) * ~others.any(axis=2, keepdims=True)
+                likeness = np.vecdot(evaluate(view, state), rhs).real
                 state = state | {name: state[name] * np.where(likeness < 0, -1, 1)[..., None]}
                 break
         unsigned -= {name for view in term.views for name in view.variables}
