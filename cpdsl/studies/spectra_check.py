@@ -70,6 +70,9 @@ def oddity(term: ir.Term, result: Result) -> str:
     is_whole = (loadings[[0, -1]] < loadings.max(axis=0) / 2).all(axis=0)  # the scan's end cuts a band narrow
     if ((is_whole | ((alike > SHADOW).sum(axis=0) > 1)) & (areas < NARROW * loadings.max(axis=0))).any():
         return "a component is excited at only a few wavelengths"
-    if term.data.shape[roles.sample] < 2 * term.rank and not is_trilinear(figures):
+    # With about one component for each sample, core consistency is high on mixtures too.
+    samples = term.data.shape[roles.sample]
+    is_vouched_for = is_trilinear(figures) and (samples > term.rank + 1 or is_enough(figures))
+    if term.rank > 1 and samples < 2 * term.rank and not is_vouched_for:
         return "there are too few samples to tell so many components apart"
     return ""

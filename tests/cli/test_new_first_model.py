@@ -128,6 +128,19 @@ def test_samples_that_bear_one_component_are_not_green():
     assert "doubtful-spectra" in warned_by_fit("m.yaml")
 
 
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_two_components_from_three_samples_are_green_only_if_they_leave_nothing(is_mixed):
+    scores = np.array([[80, 10, 20], [10, 80, 5], [50, 40, 1]])
+    save_study(map(eem, scores if is_mixed else scores[:, :2]))
+    Path("m.yaml").write_text(
+        "tensors:\n  X: "
+        "{file: study/*.csv, modes: [sample, emission, excitation], factors: [A, B, C], rank: 2,"
+        " prepare: ['remove_scatter(auto)']}\nconstraints: ['A >= 0, B >= 0, C >= 0']\n"
+        "analyses: [check_spectra(X)]"
+    )
+    assert ("doubtful-spectra" in warned_by_fit("m.yaml")) == is_mixed
+
+
 @pytest.mark.parametrize(("passing", "rank"), [({2, 3}, 3), ({2}, 2), (set(), 4)])
 def test_a_rank_that_halves_do_not_find_gives_way_or_keeps_its_test(monkeypatch, passing, rank):
     def attempt(rank):
