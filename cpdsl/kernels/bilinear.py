@@ -35,7 +35,7 @@ def bilinear_fit(
         return (weighted @ directions).T, adjoint(directions)
     weights = np.ascontiguousarray(np.broadcast_to(weights, weighted.shape), float)
     fit = _ProbabilisticPca(weighted, weights, slices)
-    step = max(1, np.count_nonzero(weights) // (CELLS_PER_COMPONENT * len(weights)))
+    step = max(1, int(np.count_nonzero(weights)) // (CELLS_PER_COMPONENT * len(weights)))
     for grown in range(0, rank, step):
         fit.grow(min(step, rank - grown))
         for count in range(1, ROUNDS[1]):

@@ -114,7 +114,7 @@ def given_state(problem: Problem, given: Sequence[Given], state: State) -> State
     state = with_values(problem, given, state)
     settled = {name for start in given for name in start.view.variables}
     if len(settled) < len(state):
-        signed = _with_signs_of_the_data(problem, state)
+        signed = facing_the_data(problem, state)
         is_flipped = signed is not state
         state, cost = _completed(problem, state, settled)
         if is_flipped:  # a weak component can oppose the data and yet be right, so the fit decides
