@@ -24,7 +24,7 @@ AUDITED = {
     "closure": [259],
     "toeplitz": [264],
     "nonnegative": [281],
-    "unimodal": [285],
+    "unimodal": [285, 250333],
     "coupled": [299],
     "partly shared": [300],
     "robust": [305, 30517, 30741],

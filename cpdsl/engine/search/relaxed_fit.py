@@ -96,11 +96,18 @@ class _RelaxedSearch:
         costs = solved.cost + (leader.cost[0] - best.cost[0]) / 2  # true constraints cost the others too
         share = max(LIMITS.rival_cost, margin(self.batch.problem, leader))
         is_behind = costs > abs(leader.cost[0]) * (1 + share) + LIMITS.exact * self.batch.problem.total
-        if not (leader.converged[0] and leader.cost[0] <= most and (is_alike | is_behind).all()):
+        if not (leader.converged[0] and leader.cost[0] <= most):
             return None
+        groups = [leader, replace(self.starts, cost=costs)]
+        places = np.where(is_behind, 1 + np.arange(len(solved)), 0)
+        if len(rivals := np.flatnonzero(~(is_alike | is_behind))):  # the bound does not rule these out
+            moved = Starts.fresh(self.moved(self.separated(solved.take(rivals))))
+            groups.append(tried := self.batch.descend(moved, leader.cost[0]))
+            if not at_best(self.batch.problem, np.append(leader.cost, tried.cost))[0]:
+                return None
+            places[rivals] = 1 + len(solved) + np.arange(len(rivals))
         self.batch.monitor.acted.add("relaxed_bound")
-        others = replace(self.starts, cost=costs)
-        return Starts.join([leader, others]).take(np.where(is_behind, 1 + np.arange(len(solved)), 0))
+        return Starts.join(groups).take(places)
 
     def _freedom(self) -> float:
         """The relaxed problem's free numbers, as a share of the cells that they leave."""
@@ -115,14 +122,17 @@ class _RelaxedSearch:
         if self.is_bound:
             solved = solved.take(np.argsort(solved.cost, kind="stable")[::2])
         solved = self.separated(solved)
-        warm = self.moved(solved)
+        warm = self.moved(solved, self.leader)
         if not self.relaxation.curves or self.batch.monitor.interrupted:
             return warm
         self.batch.monitor.acted.add("variable_projection")
         return take(stack([self._projected(solved.best().state), warm]), np.arange(len(self.starts)))
 
-    def moved(self, solved: Starts) -> State:
-        """To the real problem, with the components of the best in the order that suits it."""
+    def moved(self, solved: Starts, arranged: State | None = None) -> State:
+        """To the real problem, with the components of the best in the order that suits it.
+
+        `arranged` is where the best has gone already.
+        """
         batch, relaxed, families = self.batch, self.relaxed, self.relaxation.families
         state = take(self.starts.state, np.arange(len(solved)))
         factors = with_likely_profiles(
@@ -133,13 +143,14 @@ class _RelaxedSearch:
         if is_mixed or "permutation_search" not in batch.plan.search.stages:
             return warm
         batch.monitor.acted.add("permutation_search")
-        ranked, arranged = np.argsort(solved.cost, kind="stable")[: LIMITS.confirming], self.leader
+        ranked = np.argsort(solved.cost, kind="stable")[: LIMITS.confirming]
         # A search through all orders would end alike for each of the fits that found the same components.
         is_alike = congruences(relaxed, solved.state, ranked[0]) >= LIMITS.same_components
         is_alike &= tries_every_order(families, state)
         for start in ranked[at_best(relaxed, solved.cost, LIMITS.rival_cost)[ranked]]:
-            found: State = arranged
-            if not (arranged and is_alike[start]):
+            if arranged and is_alike[start]:
+                found = arranged
+            else:
                 own = take(factors, [start]), take(state, [start]), batch.generators[start], batch.monitor
                 found = permutation_search(self.warm_start, families, *own)
             arranged = arranged or found
