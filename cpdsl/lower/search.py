@@ -173,6 +173,7 @@ def _stages(
     has_slices, is_shifted = any(block.slices > 1 for block in blocks), "alignment" in updates
     is_tied, is_multiset = _is_tied(model, blocks), _is_multiset(model, blocks, given)
     has_floor = is_tied or is_multiset
+    is_sum = sum(not term.is_baseline for term in model.terms) > 1  # the wrong term may hold a compound
 
     may_spare = is_auto and not has_slices and settings.tolerance >= Settings().tolerance
     may_spare &= all(factor.unknowns for term in model.terms for factor in term.factors)
@@ -212,7 +213,7 @@ def _stages(
             "flip_signs": is_random
             and "procrustes" in updates
             and not all(block.sign for block in blocks if block.slices == 1),
-            "redraw_each": is_random and starts > 1 and not is_multiset,
+            "redraw_each": is_random and starts > 1 and (is_sum or not is_multiset),
             "redraw_weakest": is_random,
             "restore_order": is_random and is_shifted and starts > 1,
             "swap_atoms": "pursuit" in updates and not given,

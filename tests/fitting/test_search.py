@@ -48,6 +48,7 @@ AUDITED = {
     "stacked": [597],
     "baseline": [80077, 90317],
     "baseline under slices": [150238, 151478, 160098, 160205],
+    "sum of terms": [250238, 270229],
     "shifted": [3, 9, 162490, 162556, 165951],
 }
 
