@@ -1,6 +1,6 @@
 """What an earlier round of fitting has learned from the data."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,4 +17,5 @@ class Tuned:
     losses: Mapping[str, Loss] = field(default_factory=dict)
     covariances: Mapping[tuple[str, int], np.ndarray] = field(default_factory=dict)
     noises: Mapping[str, Noise] = field(default_factory=dict)  # as declared, with levels by row or by signal
+    uncorrelated: Collection[str] = ()  # tensors whose stated covariances count with their diagonals alone
     strengths: Mapping[str, np.ndarray] = field(default_factory=dict)  # by statement, one for each column

@@ -1,7 +1,7 @@
 """Missing cells and noise, turned into weighted cells and into maps on the factors' rows."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -84,6 +84,9 @@ def tensor_weight(term: Term, model: Model, tuned: Tuned, steps: list[Decision])
 
 def weigh(term: Term, tuned: Tuned, memory: int | None, steps: list[Decision]) -> Weighed:
     noise, data, layout = tuned.noises.get(term.name, term.noise), term.data, layout_of(term)
+    if term.name in tuned.uncorrelated:
+        sds = {n: noise.mode_sd.get(n, 1) * c.diagonal().real ** 0.5 for n, c in noise.covariance.items()}
+        noise = replace(noise, covariance={}, mode_sd={**noise.mode_sd, **sds})
     if noise.signal and noise.cell_sd is None:  # until there is a fit, the data stand in for the signal
         noise = at_signal(term, noise, np.nan_to_num(unscaled(data, _in_memory(term, memory))))
     row_scales = {n: scale for n, scale in data.scaling.items() if not describes_rows(noise, n)}

@@ -30,7 +30,7 @@ def solve(model: Model, runtime: Runtime) -> Solution:
     first = fit.lowered.plan
     strengths: dict[str, np.ndarray] = {}
     try:
-        if any(noise.changes_the_fit(term, model) for term in model.terms):
+        if noise.correlated_gaps(first) or any(noise.changes_the_fit(term, model) for term in model.terms):
             fit.search_and_estimate_noise()
         else:
             fit.search(first)
@@ -88,7 +88,7 @@ class _Fit:
         """A provisional fit measures the noise. The search that counts then runs with that noise."""
         plain = self.lowered.plan
         self._tune(noise.before_fitting(plain))
-        search = plain.search
+        search = self.lowered.plan.search
         if search.starts > 1:
             search = replace(search, tolerance=max(search.tolerance, LIMITS.provisional), checks=())
         self.search(replace(self.lowered.plan, search=search))

@@ -39,11 +39,21 @@ def changes_the_fit(term: Term, model: Model) -> bool:
     )
 
 
+def correlated_gaps(plan: Plan) -> list[str]:
+    """The tensors whose first search ignores their correlations.
+
+    Starts that heed them share one filling of the gaps, whose errors can outweigh a weak component.
+    """
+    is_searched = not (plan.given or plan.search.is_named_method)
+    return [tensor.name for tensor in plan.tensors if tensor.correlation and is_searched]
+
+
 def before_fitting(plan: Plan) -> Tuned:
     return Tuned(
         losses={
             t.name: t.loss.before_fitting(_sizes(t, None)) for t in plan.tensors if not t.loss.is_quadratic
-        }
+        },
+        uncorrelated=correlated_gaps(plan),
     )
 
 
@@ -75,7 +85,9 @@ def estimate(tuned: Tuned, model: Model, plain: Plan, lowered: Lowered, outcome:
         for mode in term.noise.estimated
     }
     weights = _weights(model, plan, outcome, variances)
-    return replace(tuned, weights=weights, losses=losses, covariances=covariances, noises=noises)
+    return replace(
+        tuned, weights=weights, losses=losses, covariances=covariances, noises=noises, uncorrelated=()
+    )
 
 
 def change(before: Tuned, after: Tuned) -> float:

@@ -35,7 +35,7 @@ AUDITED = {
     "sd by cell": [386],
     "four way": [395, 10335],
     "parafac2": [418],
-    "correlated": [444],
+    "correlated": [444, 280864, 300275, 301194],
     "monotone": [454],
     "sparse rows": [512],
     "vandermonde": [517],
