@@ -4,8 +4,8 @@ from cpdsl.thresholds import LIMITS
 
 STAGES: dict[str, tuple[str, str]] = {
     "majorisation": (
-        "The starts run on one quadratic bound of the misfit: at first at zero, or with a covariance at "
-        "a rough fit; later at the best fit so far.",
+        "The starts run on one quadratic bound of the misfit: at first at zero, and later at the best "
+        "fit so far. With a covariance, a first search ignores its correlations.",
         "The real misfit is bounded anew in each sweep, for one start at a time.",
     ),
     "rough_baseline": (
