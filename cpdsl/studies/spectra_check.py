@@ -26,6 +26,7 @@ SAME_EMISSION = 0.995  # a cosine, where neither of the two is faint
 NARROW = 14.0  # nm, as area over height; an absorption band in solution is wider
 FAINT = 0.5  # per cent of the data
 LONE = "one component alone may be a mixture that all samples share"
+FEW_SAMPLES = "there are too few samples to tell so many components apart"
 MORE_SAMPLES = (
     "Look at the loadings before you use them. More samples, of more varied composition, help most."
 )
@@ -74,5 +75,5 @@ def oddity(term: ir.Term, result: Result) -> str:
     samples = term.data.shape[roles.sample]
     is_vouched_for = is_trilinear(figures) and (samples > term.rank + 1 or is_enough(figures))
     if term.rank > 1 and samples < 2 * term.rank and not is_vouched_for:
-        return "there are too few samples to tell so many components apart"
+        return FEW_SAMPLES
     return ""

@@ -19,7 +19,7 @@ from cpdsl.result.assessment import TensorFigures
 from cpdsl.runtime import Progress, Runtime
 from cpdsl.studies.resampling.refitting import refit
 from cpdsl.studies.resampling.split_half import split_half
-from cpdsl.studies.spectra_check import ENOUGH, LONE, is_enough, is_trilinear, oddity
+from cpdsl.studies.spectra_check import ENOUGH, FEW_SAMPLES, LONE, is_enough, is_trilinear, oddity
 
 HIGHEST = 8
 MOST_FAILURES = 3  # ranks with a fault, before the search gives up
@@ -198,7 +198,7 @@ def _distance_from_sound(attempt: Attempt) -> tuple[bool, bool, bool, int]:
     """Spectra that make sense come first, then a model near to trilinear, then the most components."""
     return (
         not attempt.codes <= TOO_FEW | MENDABLE | {"two-bands"},
-        bool(attempt.oddity) or "two-bands" in attempt.codes,
+        attempt.oddity not in ("", FEW_SAMPLES) or "two-bands" in attempt.codes,
         not attempt.is_trilinear,
         -attempt.rank,
     )
